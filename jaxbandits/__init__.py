@@ -1,0 +1,41 @@
+"""Bandits where risk matters, on JAX."""
+
+import importlib
+from types import ModuleType
+
+from jaxbandits import envs, numerics, policies
+from jaxbandits.analysis.comparison import Comparison
+from jaxbandits.analysis.result import Result
+from jaxbandits.analysis.ruin import expected_budget, survival_probability
+from jaxbandits.analysis.simulation import compare, simulate
+from jaxbandits.engine.episodes import Episodes
+from jaxbandits.engine.rollout import rollout
+from jaxbandits.intervals import Estimate
+from jaxbandits.saved import load
+from jaxbandits.tables import Table
+from jaxbandits.validation import parameter
+
+__all__ = [
+    "Comparison",
+    "Episodes",
+    "Estimate",
+    "Result",
+    "Table",
+    "compare",
+    "envs",
+    "expected_budget",
+    "load",
+    "numerics",
+    "parameter",
+    "policies",
+    "rollout",
+    "simulate",
+    "survival_probability",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These load matplotlib and pydantic, which a script that only simulates should not wait for.
+    if name in ("plots", "studies"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Results, their intervals, exact formulas and saved files."""

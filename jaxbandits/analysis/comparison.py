@@ -1,0 +1,75 @@
+"""Several policies on the same random numbers."""
+
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from jaxbandits import files
+from jaxbandits.analysis.result import METRICS, Metric, Result, summary_table
+from jaxbandits.intervals import Estimate, mean_of, paired_rates
+from jaxbandits.tables import Table
+
+
+class Comparison(Mapping[str, Result]):
+    """Each label's `Result`. Episode i meets the same reward noise under every policy."""
+
+    def __init__(self, results: Mapping[str, Result]) -> None:
+        self._results = dict(results)
+
+    def __getitem__(self, label: str) -> Result:
+        return self._results[label]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def difference(self, first: str, second: str, metric: Metric = "relative_regret") -> Estimate:
+        """`first` less `second`, paired by episode, which narrows the interval."""
+        ours, theirs = self[first].per_episode(metric), self[second].per_episode(metric)
+        if metric == "survival":
+            return paired_rates(ours, theirs)
+        return self[first].where_defined(metric, mean_of(ours.astype(np.float64) - theirs), -1)
+
+    def table(self) -> Table:
+        """Final values, a row for each policy."""
+        return summary_table(self._results)
+
+    def differences(self) -> Table:
+        """Paired differences in every metric, a row for each pair of policies."""
+        labels = list(self)
+        return Table(
+            [
+                {"policy": first, "minus": second} | {m: self.difference(first, second, m) for m in METRICS}
+                for i, first in enumerate(labels)
+                for second in labels[i + 1 :]
+            ]
+        )
+
+    def curves(self) -> Table:
+        """Every metric over time, a row for each policy and kept round."""
+        rows = []
+        for label, result in self.items():
+            curves = {metric: result.curve(metric) for metric in METRICS}
+            for i, round_ in enumerate(result.rounds):
+                points = {name: Estimate(c.value[i], c.low[i], c.high[i]) for name, c in curves.items()}
+                rows.append({"policy": label, "round": round_} | points)
+        return Table(rows)
+
+    def __repr__(self) -> str:
+        return str(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table().to_html()
+
+    def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
+        """Write an .npz file that `jaxbandits.load` reads. An existing file is kept unless `overwrite`."""
+        results = [{"label": label, "result": result.to_tree()} for label, result in self.items()]
+        files.save_archive(path, "comparison", {"results": results}, overwrite=overwrite)
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "Comparison":
+        return cls({entry["label"]: Result.from_tree(entry["result"]) for entry in tree["results"]})

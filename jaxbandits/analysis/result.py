@@ -1,0 +1,169 @@
+"""One policy's episodes, and the estimates that follow from them."""
+
+import dataclasses
+from os import PathLike
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from jaxbandits import files
+from jaxbandits.analysis.yardsticks import BestArmResults, Yardstick
+from jaxbandits.engine.curves import CurveSums
+from jaxbandits.intervals import Estimate, mean_of, moments, student, wilson
+from jaxbandits.tables import Table
+
+Metric = Literal["survival", "budget", "regret", "normalized_regret", "relative_regret"]
+METRICS: dict[Metric, str] = {
+    "survival": "survival rate",
+    "budget": "budget",
+    "regret": "classic regret",
+    "normalized_regret": "normalized regret (Eq. 2)",
+    "relative_regret": "relative regret (Eq. 3)",
+}
+
+
+def check_metric(metric: str) -> None:
+    if metric not in get_args(Metric):
+        raise ValueError(f"metric must be one of {', '.join(METRICS)}, got {metric!r}")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """R episodes of one policy on K arms. Estimates carry 95% intervals."""
+
+    final_budget: np.ndarray  #: [R]; 0 if ruined. Where there is no ruin, the sum of the rewards
+    ruined: np.ndarray  #: [R]
+    pulls: np.ndarray  #: [R, K]
+    regret: np.ndarray  #: [R], classic regret; rounds after ruin earn 0
+    best_mean: np.ndarray  #: [R], the mean reward of the episode's best arm
+    outcomes: dict[str, np.ndarray]  #: [R] each; whatever else the environment reports
+    rounds: np.ndarray  #: the rounds at which curves are kept
+    sums: CurveSums
+    best_arm: BestArmResults
+    settings: dict[str, Any]  #: the environment, policy, sizes, seed, backend and library versions
+
+    @property
+    def ruin_times(self) -> np.ndarray:
+        """The round in which each ruined episode ended, counted from 1."""
+        return self.pulls[self.ruined].sum(axis=1)
+
+    def survival_rate(self) -> Estimate:
+        """The share of episodes not ruined, with Wilson's interval."""
+        return wilson(int((~self.ruined).sum()), len(self.ruined))
+
+    def mean_budget(self) -> Estimate:
+        """The mean final budget, ruined episodes counting 0."""
+        return self.estimate("budget")
+
+    def mean_pulls(self) -> Estimate:
+        """Each arm's mean number of pulls."""
+        return mean_of(self.pulls)
+
+    def classic_regret(self) -> Estimate:
+        """The horizon times the best mean, less the means of the arms pulled."""
+        return self.estimate("regret")
+
+    def normalized_regret(self) -> Estimate:
+        """Eq. 2 of the gambler paper, with expected pulls taken over surviving episodes."""
+        return self.estimate("normalized_regret")
+
+    def relative_regret(self) -> Estimate:
+        """Eq. 3 of the gambler paper: 1 - mean final budget / the best arm's expected budget."""
+        return self.estimate("relative_regret")
+
+    def estimate(self, metric: Metric) -> Estimate:
+        """A metric's value at the horizon."""
+        if metric == "survival":
+            return self.survival_rate()
+        return self.where_defined(metric, mean_of(self.per_episode(metric)), -1)
+
+    def per_episode(self, metric: Metric) -> np.ndarray:
+        """Shape [R]: the values whose mean is the metric."""
+        check_metric(metric)
+        if metric == "relative_regret":
+            return self.best_arm.budget.shortfalls(self.final_budget)
+        if metric == "normalized_regret":
+            kept = ~self.ruined * (1 - self.regret / self._regret_scale()[-1])
+            return self.best_arm.survival.shortfalls(kept)
+        return {"survival": ~self.ruined, "budget": self.final_budget, "regret": self.regret}[metric]
+
+    def curve(self, metric: Metric) -> Estimate:
+        """A metric at each of `rounds`, as if the horizon were there."""
+        check_metric(metric)
+        count, alive = len(self.ruined), self.sums.budget[:, 0]
+        budget = moments(self.sums.budget[:, 1], self.sums.budget[:, 2], count)
+        if metric == "survival":
+            return wilson(alive, count)
+        if metric == "budget":
+            return student(*budget, count)
+        if metric == "regret":
+            _, total, squares = (self.sums.survivor_regret + self.sums.ruined_regret).T
+            estimate = student(*moments(total, squares, count), count)
+        elif metric == "relative_regret":
+            estimate = self.best_arm.budget.shortfall_curve(*budget, count)
+        else:
+            scale, (_, total, squares) = self._regret_scale(), self.sums.survivor_regret.T
+            kept = moments(alive - total / scale, alive - 2 * total / scale + squares / scale**2, count)
+            estimate = self.best_arm.survival.shortfall_curve(*kept, count)
+        return self.where_defined(metric, estimate, slice(None))
+
+    def where_defined(self, metric: Metric, estimate: Estimate, marks: int | slice) -> Estimate:
+        """`estimate`, with NaN and a reason wherever the metric has no meaning."""
+        if metric in ("survival", "budget"):
+            return estimate
+        estimate = estimate.undefined_where(np.isnan(self.best_mean[0]), "the arms have no fixed means")
+        if metric == "regret":
+            return estimate
+        estimate = estimate.undefined_where(
+            self.best_arm.survival.mean[marks] * len(self.ruined) < 1,
+            "fewer than one episode is expected to survive on the best arm",
+        )
+        if metric == "relative_regret":
+            return estimate.undefined_where(
+                self.best_arm.budget.mean[marks] <= 0, "the best arm gains nothing"
+            )
+        return estimate.undefined_where(
+            np.isnan(self._regret_scale()[marks]), "rewards are unbounded, or no arm ever wins"
+        )
+
+    def _regret_scale(self) -> np.ndarray:
+        """Eq. 2's h p*, in units of reward."""
+        low = (self.settings["reward_range"] or [np.nan])[0]
+        headroom = self.best_mean.mean(dtype=np.float64) - low
+        return self.rounds * (headroom if headroom > 0 else np.nan)
+
+    def table(self) -> Table:
+        """The final values, as one row."""
+        return summary_table({self.settings["policy"]["name"]: self})
+
+    def __repr__(self) -> str:
+        return str(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table().to_html()
+
+    def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
+        """Write an .npz file that `jaxbandits.load` reads. An existing file is kept unless `overwrite`."""
+        files.save_archive(path, "result", self.to_tree(), overwrite=overwrite)
+
+    def to_tree(self) -> dict[str, Any]:
+        """As nested dictionaries of arrays and JSON values."""
+        best_arm = {name: yardstick._asdict() for name, yardstick in self.best_arm._asdict().items()}
+        return vars(self) | {"sums": self.sums._asdict(), "best_arm": best_arm}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "Result":
+        best_arm = BestArmResults(**{name: Yardstick(**parts) for name, parts in tree["best_arm"].items()})
+        parts: dict[str, Any] = {"sums": CurveSums(**tree["sums"]), "best_arm": best_arm}
+        return cls(**tree | parts)
+
+
+def summary_table(results: dict[str, Result]) -> Table:
+    """A row of final values for each labelled result."""
+    rows = [
+        {"policy": label}
+        | {metric: result.estimate(metric) for metric in METRICS}
+        | {name: mean_of(values) for name, values in result.outcomes.items()}
+        for label, result in results.items()
+    ]
+    return Table(rows, headings={**METRICS, "budget": "final budget"})  # type: ignore[dict-item]

@@ -1,0 +1,53 @@
+"""The two compiled programs that the host driver calls."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbandits.engine.curves import MAX_MARKS, block_moments
+from jaxbandits.engine.kernel import PLAYING, Block, Finals, Kernel
+from jaxbandits.engine.setup import Packed
+
+
+def start(packed: Packed, repetition: Array, total: Array) -> Block:
+    return Kernel(packed.unpack()).start(repetition, total)
+
+
+def advance(packed: Packed, marks: Array, block: Block, span: Array) -> tuple[Block, Finals, Array]:
+    """Play from round `span[0]` up to `span[1]`, taking moments of budget and regret at each mark."""
+    kernel = Kernel(packed.unpack())
+    first, stop = span
+
+    def unfinished(carry: tuple[Block, Array, Array, Array]) -> Array:
+        block, round_, _, _ = carry
+        return (round_ < stop) & (block.stop == PLAYING).any()
+
+    def to_next_mark(carry: tuple[Block, Array, Array, Array]) -> tuple[Block, Array, Array, Array]:
+        block, round_, mark, moments = carry
+        end = jnp.minimum(marks[mark], stop)
+        block = lax.fori_loop(round_, end, lambda t, block: kernel.play_round(block, t)[0], block)
+        finals = kernel.finals(block)
+        values = jnp.stack([finals.budget.astype(jnp.float32), finals.regret])
+        here = block_moments(values, (finals.status == PLAYING) & (end == marks[mark]))
+        return block, end, mark + 1, lax.dynamic_update_index_in_dim(moments, here, mark, 0)
+
+    carry = block, first, (marks <= first).sum(dtype=jnp.int32), jnp.zeros((MAX_MARKS, 4, 2), jnp.float32)
+    block, _, _, moments = lax.while_loop(unfinished, to_next_mark, carry)
+    return block, kernel.finals(block), moments
+
+
+class Programs(NamedTuple):
+    start: Callable[..., Block]
+    advance: Callable[..., tuple[Block, Finals, Array]]
+
+
+@functools.cache
+def compiled_for(backend: str) -> Programs:
+    # The driver gives each core its own block. XLA's splitting of a block across the same cores only
+    # adds waiting, and leaving it out changes no arithmetic.
+    options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if backend == "cpu" else None
+    return Programs(jax.jit(start), jax.jit(advance, compiler_options=options))

@@ -1,0 +1,54 @@
+"""Arms that either win or lose."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandits.envs.base import Environment
+from jaxbandits.numerics import Random
+from jaxbandits.numerics.choice import look_up
+from jaxbandits.validation import parameter
+
+MAX_BUDGET = 10**9
+
+
+class TwoOutcomes(Environment):
+    """Arm i pays the top of the reward range with probability `p[i]`, else the bottom."""
+
+    p: Array = parameter(low=0, high=1, ndim=(1,))
+
+    reward_range: ClassVar[tuple[int, int]]
+    binary: ClassVar[bool] = True
+
+    @property
+    def num_arms(self) -> int:
+        return self.p.shape[0]
+
+    def step(self, state: Any, arm: Array, random: Random) -> tuple[Any, Array]:
+        low, high = self.reward_range
+        return state, jnp.where(random.uniform() < look_up(self.p, arm), high, low)
+
+    @property
+    def means(self) -> Array:
+        low, high = self.reward_range
+        return low + (high - low) * self.p
+
+
+class Bernoulli(TwoOutcomes):
+    """Arm i pays 1 with probability `p[i]`, else 0. There is no ruin."""
+
+    reward_range: ClassVar[tuple[int, int]] = (0, 1)
+    break_even: ClassVar[float] = 0.5
+
+
+class Gambler(TwoOutcomes):
+    """Arm i pays +1 with probability `p[i]`, else -1. An episode is ruined when its budget reaches 0."""
+
+    budget: Array = parameter(low=1, high=MAX_BUDGET, whole=True)
+
+    reward_range: ClassVar[tuple[int, int]] = (-1, 1)
+
+    @property
+    def initial_budget(self) -> Array:
+        return self.budget

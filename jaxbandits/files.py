@@ -1,0 +1,70 @@
+"""Files written whole or not at all, and the archive format of saved results."""
+
+import contextlib
+import json
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+FORMAT_VERSION = 1
+
+
+@contextlib.contextmanager
+def atomic_write(path: str | PathLike, *, overwrite: bool) -> Iterator[BinaryIO]:
+    """Yield a file that takes the name `path` only once it is complete."""
+    path = Path(path)
+    if not overwrite and path.exists():
+        raise FileExistsError(f"{path} exists; choose another name, or ask to overwrite it")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if not overwrite:
+            path.touch(exist_ok=False)  # fails if another process took the name meanwhile
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save_archive(path: str | PathLike, kind: str, tree: dict[str, Any], *, overwrite: bool) -> None:
+    """Write nested dictionaries as an .npz file: the arrays by name, all else as JSON in `metadata`."""
+    arrays: dict[str, Any] = {}
+
+    def without_arrays(node: Any, name: str) -> Any:
+        if isinstance(node, np.ndarray):
+            arrays[name] = node
+            return {"$array": name}
+        if isinstance(node, dict):
+            return {key: without_arrays(item, f"{name}/{key}".lstrip("/")) for key, item in node.items()}
+        if isinstance(node, list | tuple):
+            return [without_arrays(item, f"{name}/{i}") for i, item in enumerate(node)]
+        return node
+
+    metadata = {"format_version": FORMAT_VERSION, "kind": kind, "contents": without_arrays(tree, "")}
+    with atomic_write(path, overwrite=overwrite) as file:
+        np.savez(file, metadata=np.array(json.dumps(metadata)), **arrays)
+
+
+def load_archive(path: str | PathLike) -> tuple[str, dict[str, Any]]:
+    """The kind and the tree that `save_archive` wrote."""
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            metadata = json.loads(
+                archive["metadata"].item(),
+                object_hook=lambda node: archive[node["$array"]] if "$array" in node else node,
+            )
+        version, kind, tree = (metadata[key] for key in ("format_version", "kind", "contents"))
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+        raise ValueError(f"{path} is damaged, or is not a jaxbandits file: {error}") from error
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}; upgrade jaxbandits to read it")
+    return kind, tree

@@ -1,0 +1,70 @@
+"""Results over time."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from jaxbandits.analysis.result import METRICS, Metric, Result
+from jaxbandits.intervals import wilson
+from jaxbandits.plots.style import add_legend, axes_or_new, draw_estimate
+
+Results = Result | Mapping[str, Result]
+
+
+def curve(
+    results: Results, metric: Metric = "survival", *, ax: Axes | None = None, legend: bool = True
+) -> Axes:
+    """A metric against the round, with its 95% band, for one result or a comparison."""
+    ax, labelled = axes_or_new(ax), _labelled(results)
+    lines, reason = [], ""
+    for number, result in enumerate(labelled.values()):
+        estimate = result.curve(metric)
+        # Staggered markers tell apart curves that coincide.
+        marked = np.searchsorted(
+            result.rounds, (np.arange(4) + (number + 0.5) / len(labelled)) / 4 * result.rounds[-1]
+        )
+        lines.append(draw_estimate(ax, result.rounds, estimate, number, markevery=marked.tolist()))
+        reason = reason or estimate.reason
+    ax.set(xlabel="round", ylabel=METRICS[metric], xlim=(0, max(r.rounds[-1] for r in labelled.values())))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    if reason:
+        ax.set_title(f"Undefined where {reason}", fontsize="small")
+    if legend:
+        add_legend(ax, lines, list(labelled))
+    return ax
+
+
+def overview(results: Results, *, ax: Sequence[Axes] | None = None) -> Sequence[Axes]:
+    """Survival beside relative regret, on two axes; without ruin, total reward beside classic regret."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(1, 2, figsize=(12, 4.8), layout="constrained")[1]
+    left, right = ax
+    has_ruin = next(iter(_labelled(results).values())).settings["initial_budget"] is not None
+    curve(results, "survival" if has_ruin else "budget", ax=left, legend=False)
+    curve(results, "relative_regret" if has_ruin else "regret", ax=right)
+    if not has_ruin:
+        left.set_ylabel("total reward")
+    return ax
+
+
+def ruin_times(results: Results, *, ax: Axes | None = None) -> Axes:
+    """The share of episodes ruined in each doubling of the round."""
+    ax, labelled = axes_or_new(ax), _labelled(results)
+    lines = []
+    for number, result in enumerate(labelled.values()):
+        ends = np.minimum(2 ** np.arange(int(result.rounds[-1] - 1).bit_length() + 1), result.rounds[-1])
+        share = wilson(
+            np.bincount(np.searchsorted(ends, result.ruin_times), minlength=len(ends)), len(result.ruined)
+        )
+        lines.append(draw_estimate(ax, ends, share, number))
+    ax.set(xscale="log", xlabel="round", ylabel="share ruined since the previous point")
+    add_legend(ax, lines, list(labelled))
+    return ax
+
+
+def _labelled(results: Results) -> Mapping[str, Result]:
+    return {results.settings["policy"]["name"]: results} if isinstance(results, Result) else results

@@ -1,0 +1,66 @@
+"""The look that all figures share."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+
+from jaxbandits.files import atomic_write
+from jaxbandits.intervals import Estimate
+
+# Okabe and Ito's palette for colour-blind readers, less its yellow, which fades on white.
+COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"
+_MARKERS = "osD^vP*X<>h"
+_DASHES = "-", "--", ":", "-."
+
+
+def series_style(number: int) -> dict[str, Any]:
+    """Series differ in marker and dashes too, so none depends on colour alone."""
+    return {
+        "color": COLOURS[number % len(COLOURS)],
+        "linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)],
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "markersize": 5,
+        "linewidth": 1.4,
+    }
+
+
+def draw_estimate(ax: Axes, x: Any, estimate: Estimate, number: int, **options: Any) -> Artist:
+    """Series `number` as a line within its interval's band."""
+    style = series_style(number)
+    ax.fill_between(x, estimate.low, estimate.high, color=style["color"], alpha=0.13, linewidth=0)
+    return ax.plot(x, estimate.value, **style | options)[0]
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt  # only here: it picks a display backend
+
+        ax = plt.subplots(figsize=(8, 4.5), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25)
+    return ax
+
+
+def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> Legend:
+    """A legend beside the axes. Labels are shown as typed, dollar signs and leading underscores included."""
+    legend = ax.legend(
+        handles,
+        ["label"] * len(labels),
+        loc="center left",
+        bbox_to_anchor=(1.01, 0.5),
+        frameon=False,
+        handlelength=3,
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False, usetex=False)
+    return legend
+
+
+def save_figure(figure: Figure, path: str | PathLike, *, overwrite: bool) -> None:
+    with atomic_write(path, overwrite=overwrite) as file:
+        figure.savefig(file, format="png", dpi=150)

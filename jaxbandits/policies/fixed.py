@@ -1,0 +1,87 @@
+"""Policies that keep to one arm."""
+
+import math
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbandits.envs import Environment
+from jaxbandits.policies.base import Oracle, Policy, Step
+from jaxbandits.validation import MAX_COUNT, check_count, is_traced, parameter
+
+
+class FixedArm(Policy):
+    """Always plays `arm`, counted from 0."""
+
+    arm: Array = parameter(low=0, high=MAX_COUNT, whole=True)
+
+    def prepare(self, env: Environment) -> Policy:
+        if not is_traced(self.arm):
+            check_count("FixedArm's arm", self.arm, low=0, high=env.num_arms - 1)
+        return self
+
+    def select(self, state: Any, step: Step) -> Array:
+        return self.arm
+
+
+class _Extreme(Oracle):
+    """The arm furthest in `direction` among those with a mean strictly between two bounds."""
+
+    direction: float
+    low: float
+    high: float
+
+    def choose(self, means: Array) -> Array:
+        eligible = (self.low < means) & (means < self.high)
+        best = jnp.argmax(jnp.where(eligible, self.direction * means, -jnp.inf))
+        return jnp.where(eligible.any(), best, -1)
+
+
+class _RankedArm(Policy):
+    """Becomes an `_Extreme`, so that the four subclasses share one compiled program."""
+
+    direction: ClassVar[float]
+    side: ClassVar[str | None] = None
+
+    def prepare(self, env: Environment) -> Policy:
+        name = type(self).__name__
+        low = env.break_even if self.side == "above" else -math.inf
+        high = env.break_even if self.side == "below" else math.inf
+        means = None if env.means is None or is_traced(env.means) else np.asarray(env.means)
+        if means is not None and not ((low < means) & (means < high)).any():
+            raise ValueError(
+                f"{name} needs an arm with a mean reward {self.side} {env.break_even:g}, "
+                f"and the means are {np.array2string(means, precision=4, threshold=8, max_line_width=200)}"
+            )
+        return _Extreme(self.direction, low, high)
+
+    def select(self, state: Any, step: Step) -> Array:
+        raise TypeError(f"call {type(self).__name__}.prepare(env) for a policy that can select")
+
+
+class BestArm(_RankedArm):
+    """Always plays the arm with the highest mean."""
+
+    direction = 1.0
+
+
+class WorstArm(_RankedArm):
+    """Always plays the arm with the lowest mean."""
+
+    direction = -1.0
+
+
+class WorstPositiveArm(_RankedArm):
+    """Always plays the arm with the lowest p above 1/2."""
+
+    direction = -1.0
+    side = "above"
+
+
+class BestNegativeArm(_RankedArm):
+    """Always plays the arm with the highest p below 1/2."""
+
+    direction = 1.0
+    side = "below"

@@ -1,0 +1,92 @@
+"""From a study file's tables to environments and policies."""
+
+import dataclasses
+import inspect
+import re
+from types import ModuleType
+from typing import Annotated, Any
+
+import numpy as np
+import pydantic
+
+from jaxbandits import envs, policies
+from jaxbandits.machine import check_memory
+from jaxbandits.studies.base import Count, Number, Section
+from jaxbandits.validation import Parameterized
+
+
+class Spaced(Section):
+    """Evenly spaced numbers: `{ from = 0.45, to = 0.55, count = 10 }`."""
+
+    start: Number = pydantic.Field(alias="from")
+    to: Number
+    count: Count
+
+    def values(self) -> np.ndarray:
+        check_memory(40 * self.count, f"count = {self.count}")
+        return np.linspace(self.start, self.to, self.count)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def build(family: ModuleType, table: Any) -> Any:
+    """The class of `family` that a table names, built from its other keys. Case and dashes are ignored."""
+    if isinstance(table, Parameterized):
+        return table
+    fields = {"name": table} if isinstance(table, str) else table
+    if not isinstance(fields, dict) or not isinstance(fields.get("name"), str):
+        raise ValueError(f"must be a table with a name, got {table!r}")
+    exported = (getattr(family, name) for name in family.__all__ if name != "BasePolicy")
+    classes = {
+        _plain(cls.__name__): cls
+        for cls in exported
+        if inspect.isclass(cls) and issubclass(cls, Parameterized) and not inspect.isabstract(cls)
+    }
+    cls = classes.get(_plain(fields["name"]))
+    if cls is None:
+        known = ", ".join(sorted(cls.__name__ for cls in classes.values()))
+        raise ValueError(f"unknown name {fields['name']!r}; choose from {known}")
+
+    given = {key: value for key, value in fields.items() if key != "name"}
+    allowed = {field.name: field for field in dataclasses.fields(cls)}
+    for key in given.keys() - allowed.keys():
+        takes = ", ".join(allowed) or "no keys"
+        raise ValueError(f"unknown key {key} = {given[key]!r}; {cls.__name__} takes {takes}")
+    for key, field in allowed.items():
+        if key not in given and field.default is dataclasses.MISSING:
+            raise ValueError(f"{cls.__name__} needs the key {key}")
+    return cls(**{key: _value(family, value, allowed[key]) for key, value in given.items()})
+
+
+def _value(family: ModuleType, value: Any, field: dataclasses.Field) -> Any:
+    if inspect.isclass(field.type) and issubclass(field.type, Parameterized):
+        return build(family, value)
+    return Spaced.model_validate(value).values() if isinstance(value, dict) else value
+
+
+def _labelled(entries: Any) -> Any:
+    """Policies as a table keyed by label, or as a list of names and tables."""
+    if isinstance(entries, dict):
+        return {
+            label: {"name": label} | entry if isinstance(entry, dict) else entry
+            for label, entry in entries.items()
+        }
+    if not isinstance(entries, list):
+        return entries
+    labelled = {}
+    for entry in entries:
+        table = dict(entry) if isinstance(entry, dict) else {"name": entry}
+        label = str(table.pop("label", table.get("name")))
+        if label in labelled:
+            raise ValueError(f"two policies have the label {label!r}")
+        labelled[label] = table
+    return labelled
+
+
+EnvTable = Annotated[envs.Environment, pydantic.PlainValidator(lambda table: build(envs, table))]
+PolicyTable = Annotated[policies.BasePolicy, pydantic.PlainValidator(lambda table: build(policies, table))]
+PolicyTables = Annotated[
+    dict[str, PolicyTable], pydantic.Field(min_length=1), pydantic.BeforeValidator(_labelled)
+]

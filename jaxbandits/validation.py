@@ -1,0 +1,114 @@
+"""Checks on input: ranges of numbers, and the fields that carry them."""
+
+import dataclasses
+import math
+import reprlib
+from collections.abc import Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+MAX_COUNT = 2**31 - 1
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any leaf is being traced by a JAX transformation, so that its value is unknown."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """The finite numbers between two bounds, as arrays with any of the given numbers of axes."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    open_low: bool = False
+    open_high: bool = False
+    whole: bool = False
+    ndim: tuple[int, ...] | None = (0,)
+
+    def __str__(self) -> str:
+        kind = "a whole number" if self.whole else "a finite number"
+        if self.high < math.inf:
+            left, right = "(" if self.open_low else "[", ")" if self.open_high else "]"
+            return f"{kind} in {left}{self.low}, {self.high}{right}"
+        if self.low > -math.inf:
+            return f"{kind} {'above' if self.open_low else 'of at least'} {self.low}"
+        return kind
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return `value` as an array. Its shape is always checked, its entries when they are known."""
+        traced = is_traced(value)
+        try:
+            array = jnp.asarray(value) if traced else np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} must have rows of equal length, got {reprlib.repr(value)}") from error
+        if array.dtype.kind not in "iuf":
+            raise ValueError(f"{name} must be {self}, got {reprlib.repr(value)}")
+        if self.ndim is not None and array.ndim not in self.ndim:
+            shapes = " or ".join(("a single number", "a list of numbers", "a matrix")[n] for n in self.ndim)
+            raise ValueError(f"{name} must be {shapes}, got {reprlib.repr(value)}")
+        if array.size == 0:
+            raise ValueError(f"{name} must not be empty, got {reprlib.repr(value)}")
+        if not traced:
+            self._check_entries(name, np.asarray(array))
+        return array
+
+    def _check_entries(self, name: str, array: np.ndarray) -> None:
+        wide = array.astype(np.float64, copy=False)
+        valid = np.isfinite(wide)
+        valid &= wide > self.low if self.open_low else wide >= self.low
+        valid &= wide < self.high if self.open_high else wide <= self.high
+        if self.whole:
+            valid &= wide == np.floor(wide)
+        if not valid.all():
+            first = tuple(np.argwhere(~valid)[0].tolist())
+            raise ValueError(f"{name}{list(first) if first else ''} must be {self}, got {array[first]!s}")
+
+    def coerce(self, name: str, value: Any) -> Array:
+        """Check `value` and give it one dtype, so that 1 and 1.0 share a compiled program."""
+        array = self.check(name, value).astype(jnp.int32 if self.whole else jnp.result_type(float))
+        # Rounding to float32 can reach an open bound or overflow.
+        self.check(name, array)
+        return array if is_traced(array) else jax.device_put(array)
+
+
+def check_count(name: str, value: Any, *, low: int = 1, high: int = MAX_COUNT) -> int:
+    """A size known before tracing. `1e4` counts as 10000."""
+    return int(Range(low, high, whole=True).check(name, value))
+
+
+def parameter(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
+    """Declare a numeric field of a policy, environment or risk measure. `limits` are those of `Range`."""
+    return eqx.field(default=default, metadata={"range": Range(**limits)})
+
+
+class Parameterized(eqx.Module):
+    """A module whose `parameter` fields are checked and stored as arrays."""
+
+    def __post_init__(self) -> None:
+        for name, allowed in self.ranges():
+            object.__setattr__(self, name, allowed.coerce(name, getattr(self, name)))
+
+    def __check_init__(self) -> None:
+        self.validate()
+
+    def ranges(self) -> Iterator[tuple[str, Range]]:
+        """The name and range of each `parameter` field that is set."""
+        for field in dataclasses.fields(self):
+            if "range" in field.metadata and not (
+                field.default is None and getattr(self, field.name) is None
+            ):
+                yield field.name, field.metadata["range"]
+
+    def validate(self) -> None:
+        """Raise ValueError for a bad field. Tree operations skip the constructor, so callers repeat this."""
+        for name, allowed in self.ranges():
+            allowed.check(name, getattr(self, name))
+        for field in dataclasses.fields(self):
+            if isinstance(part := getattr(self, field.name), Parameterized):
+                part.validate()
