@@ -26,7 +26,7 @@ def test_simulate_and_rollout_give_the_same_episodes_at_any_block_size(name):
     sizes = {"horizon": 2000, "repetitions": 600}
     expected = jb.rollout(ENV, POLICIES[name], jax.random.key(3), **sizes)
     assert_same_episodes(jb.simulate(ENV, POLICIES[name], seed=3, **sizes), expected)
-    narrow = driver.plan(ENV, POLICIES[name], seed=3, **sizes)._replace(width=16)
+    narrow = driver.plan(ENV, POLICIES[name], seed=3, **sizes)._replace(width=16, tray=48)
     assert_same_episodes(driver.run_jobs([narrow], lambda _: None)[0].episodes, expected)
 
 

@@ -1,63 +1,53 @@
-"""How many episodes run side by side."""
+"""How many episodes run side by side, and moving between one wide array and its blocks."""
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, Jaxpr
+from jax import Array, lax
 
-from jaxbandits.engine.kernel import Block, Kernel
+from jaxbandits.engine.kernel import Kernel
 from jaxbandits.engine.setup import Packed
 
 LANES = 16  # widths are multiples of this, so that every episode meets the same vector instructions
 
 
-class Footprint(NamedTuple):
-    """What one episode costs."""
-
-    state_bytes: int
-    operations: int  # to score one arm
-
-
 def block_width(packed: Packed, repetitions: int) -> int:
     """A width from a short ladder, so that a new number of repetitions seldom compiles anything."""
-    cost = footprint(packed)
-    if packed.unpack().backend == "cpu":
-        # Wide enough to hide a round's fixed cost; no wider, or ruin leaves blocks half empty.
-        widest = min(256 if cost.operations < 45 else 128, 2**20 // cost.state_bytes)
-    else:
-        widest = min(2**18, 2**28 // cost.state_bytes)
+    # On a CPU: wide enough to hide a round's fixed cost; no wider, or ruin leaves blocks half empty.
+    most, memory = (128, 2**20) if packed.unpack().backend == "cpu" else (2**18, 2**28)
+    widest = max(LANES, min(most, memory // state_bytes(packed)))
     width = LANES
     while width < repetitions:
         width *= 4
-    return max(LANES, min(width, 1 << widest.bit_length() >> 1))
+    return min(width, 2 ** int(math.log2(widest)))
 
 
-def footprint(packed: Packed) -> Footprint:
+def state_bytes(packed: Packed) -> int:
+    """The size of one episode's state."""
     shapes = tuple(None if a is None else jax.ShapeDtypeStruct(a.shape, a.dtype) for a in packed.arrays)
-    return _footprint(shapes, packed.layout)
+    return _state_bytes(shapes, packed.layout)
 
 
 @functools.lru_cache(maxsize=256)
-def _footprint(shapes: tuple[jax.ShapeDtypeStruct | None, ...], layout: Any) -> Footprint:
-    def first_proposal(packed: Packed) -> tuple[Block, Any]:
-        kernel = Kernel(packed.unpack())
-        block = kernel.start(jnp.arange(LANES), jnp.uint32(LANES))
-        return block, kernel.propose(block, jnp.int32(0))
-
-    abstract = Packed(list(shapes), layout)  # type: ignore[arg-type]
-    program = jax.make_jaxpr(first_proposal)(abstract)
-    state_bytes = sum(math.prod(out.shape) * out.dtype.itemsize for out in program.out_avals) // LANES
-    per_arm = (abstract.unpack().env.num_arms, LANES)
-    return Footprint(state_bytes, _count_operations(program.jaxpr, per_arm))
+def _state_bytes(shapes: Any, layout: Any) -> int:
+    block = jax.eval_shape(
+        lambda packed: Kernel(packed.unpack()).start(jnp.arange(1), jnp.uint32(1)),
+        Packed(list(shapes), layout),
+    )
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(block))
 
 
-def _count_operations(program: Jaxpr, shape: tuple[int, int]) -> int:
-    count = 0
-    for equation in program.eqns:
-        inner = [p.jaxpr for p in jax.tree.leaves(equation.params) if isinstance(p, ClosedJaxpr)]
-        own = any(getattr(out.aval, "shape", None) == shape for out in equation.outvars)
-        count += sum(_count_operations(part, shape) for part in inner) if inner else own
-    return count
+def map_blocks(function: Callable[[Any], Any], episodes: Any, width: int) -> Any:
+    """Apply `function` to `width` episodes at a time. The last axes of its results are joined end to end."""
+
+    def split(array: Array) -> Array:
+        return jnp.moveaxis(array.reshape(*array.shape[:-1], -1, width), -2, 0)
+
+    def join(array: Array) -> Array:
+        return jnp.moveaxis(array, 0, -2).reshape(*array.shape[1:-1], -1)
+
+    return jax.tree.map(join, lax.map(function, jax.tree.map(split, episodes)))

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxbandits.engine.batch import Batch, Job, compile_job, run_batch
-from jaxbandits.engine.blocks import block_width, footprint
+from jaxbandits.engine.blocks import block_width, state_bytes
 from jaxbandits.engine.curves import CurveSums
 from jaxbandits.engine.setup import key_from_seed, pack
 from jaxbandits.envs import Environment
@@ -17,6 +17,7 @@ from jaxbandits.machine import check_memory, usable_cores
 from jaxbandits.policies import BasePolicy
 from jaxbandits.validation import check_count
 
+_BLOCKS_IN_A_TRAY = 8
 _BLOCKS_IN_A_BATCH = 64
 
 
@@ -24,7 +25,9 @@ def plan(env: Environment, policy: BasePolicy, *, horizon: int, repetitions: int
     """Check a run's inputs, and size its blocks."""
     repetitions = check_count("repetitions", repetitions)
     packed = pack(env, policy, key_from_seed(seed), horizon)
-    return Job(packed, policy, int(horizon), repetitions, block_width(packed, repetitions))
+    width = block_width(packed, repetitions)
+    tray = width * _BLOCKS_IN_A_TRAY if packed.unpack().backend == "cpu" else width
+    return Job(packed, policy, int(horizon), repetitions, width, tray, state_bytes(packed))
 
 
 def run_jobs(jobs: Sequence[Job], report: Callable[[int], None]) -> list[Batch]:
@@ -82,8 +85,8 @@ def _check_fit(jobs: Sequence[Job], workers: int) -> None:
     kept = [job.repetitions * (4 * count + 16) for job, count in zip(jobs, arms, strict=True)]
     working = max(
         4
-        * footprint(job.packed).state_bytes
-        * min(job.repetitions + job.width, workers * _BLOCKS_IN_A_BATCH * job.width)
+        * job.state_bytes
+        * min(job.repetitions + workers * job.tray, workers * _BLOCKS_IN_A_BATCH * job.width)
         for job in jobs
     )
     repetitions = max(job.repetitions for job in jobs)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxbandits.engine.batching import over_episodes, same_types, strong_types
 from jaxbandits.envs import Environment
-from jaxbandits.numerics.choice import Keep, choose, largest
+from jaxbandits.numerics.choice import Keep, choose, largest, padded
 from jaxbandits.numerics.random import BELOW_ONE
 from jaxbandits.numerics.total import Total
 from jaxbandits.policies import ArmStatistics, BasePolicy, IndexPolicy, Policy, Step
@@ -91,10 +91,11 @@ class IndexPlayer(NamedTuple):
 
     def select(self, proposal: Proposal, uniform: Array, keep: Keep) -> Array:
         scores, epsilon = proposal
-        best = largest(scores, keep)
+        rows = padded(scores, keep)
+        best = largest(rows, keep)
 
         def greedy(uniform: Array) -> Array:
-            return choose(scores, lambda score: (score == best).astype(jnp.int32), uniform, keep)
+            return choose(rows, lambda score: (score == best).astype(jnp.int32), uniform, keep)
 
         if epsilon is None:
             return greedy(uniform)

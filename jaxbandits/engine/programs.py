@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbandits.engine.blocks import map_blocks
 from jaxbandits.engine.curves import MAX_MARKS, block_moments
 from jaxbandits.engine.kernel import PLAYING, Block, Finals, Kernel
 from jaxbandits.engine.setup import Packed
@@ -17,9 +18,18 @@ def start(packed: Packed, repetition: Array, total: Array) -> Block:
     return Kernel(packed.unpack()).start(repetition, total)
 
 
-def advance(packed: Packed, marks: Array, block: Block, span: Array) -> tuple[Block, Finals, Array]:
-    """Play from round `span[0]` up to `span[1]`, taking moments of budget and regret at each mark."""
+def advance(
+    packed: Packed, marks: Array, tray: Block, span: Array, width: int
+) -> tuple[Block, Finals, Array]:
+    """Play from round `span[0]` up to `span[1]`, a block at a time.
+
+    The last result holds `block_moments` of budget and regret, shape [marks, 4, 2, blocks].
+    """
     kernel = Kernel(packed.unpack())
+    return map_blocks(lambda block: _advance_block(kernel, marks, block, span), tray, width)
+
+
+def _advance_block(kernel: Kernel, marks: Array, block: Block, span: Array) -> tuple[Block, Finals, Array]:
     first, stop = span
 
     def unfinished(carry: tuple[Block, Array, Array, Array]) -> Array:
@@ -37,7 +47,7 @@ def advance(packed: Packed, marks: Array, block: Block, span: Array) -> tuple[Bl
 
     carry = block, first, (marks <= first).sum(dtype=jnp.int32), jnp.zeros((MAX_MARKS, 4, 2), jnp.float32)
     block, _, _, moments = lax.while_loop(unfinished, to_next_mark, carry)
-    return block, kernel.finals(block), moments
+    return block, kernel.finals(block), moments[..., None]
 
 
 class Programs(NamedTuple):
@@ -50,4 +60,4 @@ def compiled_for(backend: str) -> Programs:
     # The driver gives each core its own block. XLA's splitting of a block across the same cores only
     # adds waiting, and leaving it out changes no arithmetic.
     options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if backend == "cpu" else None
-    return Programs(jax.jit(start), jax.jit(advance, compiler_options=options))
+    return Programs(jax.jit(start), jax.jit(advance, static_argnums=4, compiler_options=options))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.engine.blocks import block_width, footprint
+from jaxbandits.engine.blocks import block_width, map_blocks, state_bytes
 from jaxbandits.engine.episodes import Episodes, policy_failure, summarize
 from jaxbandits.engine.kernel import Block, Finals, Kernel, Pull
 from jaxbandits.engine.setup import Packed, pack
@@ -37,7 +37,7 @@ def rollout(
     packed = pack(env, policy, key, horizon)
     horizon = int(horizon)
     check_memory(
-        repetitions * (3 * footprint(packed).state_bytes + 24 * horizon * trajectory),
+        repetitions * (3 * state_bytes(packed) + 24 * horizon * trajectory),
         f"a rollout with repetitions = {repetitions}, horizon = {horizon} and {env.num_arms} arms",
     )
     episodes = run_blocks(packed, horizon, repetitions, block_width(packed, repetitions), trajectory)
@@ -55,14 +55,11 @@ def run_blocks(packed: Packed, horizon: int, repetitions: int, width: int, traje
         block, pull = kernel.play_round(block, round_)
         return (block, round_ + 1), pull if trajectory else None
 
-    def run_block(first: Array) -> tuple[Finals, Pull | None]:
-        block = kernel.start(first + jnp.arange(width, dtype=jnp.uint32), jnp.uint32(repetitions))
+    def run_block(repetition: Array) -> tuple[Finals, Pull | None]:
+        block = kernel.start(repetition, jnp.uint32(repetitions))
         (block, _), pulls = lax.scan(play, (block, jnp.int32(0)), length=horizon)
         return kernel.finals(block), pulls
 
-    def join(blocks: Array) -> Array:
-        return jnp.moveaxis(blocks, 0, -2).reshape(*blocks.shape[1:-1], -1)[..., :repetitions]
-
-    firsts = jnp.arange(0, repetitions, width, dtype=jnp.uint32)
-    finals, pulls = jax.tree.map(join, lax.map(run_block, firsts))
+    padded = jnp.arange(repetitions + -repetitions % width, dtype=jnp.uint32)
+    finals, pulls = jax.tree.map(lambda x: x[..., :repetitions], map_blocks(run_block, padded, width))
     return summarize(finals, horizon)._replace(trajectory=jax.tree.map(jnp.transpose, pulls))
