@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from jaxbandits import envs, numerics, policies
+from jaxbandits import envs, markov, numerics, policies, risk
 from jaxbandits.analysis.comparison import Comparison
 from jaxbandits.analysis.result import Result
 from jaxbandits.analysis.ruin import expected_budget, survival_probability
@@ -25,9 +25,11 @@ __all__ = [
     "envs",
     "expected_budget",
     "load",
+    "markov",
     "numerics",
     "parameter",
     "policies",
+    "risk",
     "rollout",
     "simulate",
     "survival_probability",

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, ClassVar, Self
 
 import numpy as np
 
@@ -68,3 +68,21 @@ def load_archive(path: str | PathLike) -> tuple[str, dict[str, Any]]:
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}; upgrade jaxbandits to read it")
     return kind, tree
+
+
+class Saved:
+    """Results that `jaxbandits.load` reads back. By default their fields are arrays and JSON values."""
+
+    kind: ClassVar[str]
+
+    def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
+        """Write an .npz file. An existing file is kept unless `overwrite`."""
+        save_archive(path, self.kind, self.to_tree(), overwrite=overwrite)
+
+    def to_tree(self) -> dict[str, Any]:
+        """As nested dictionaries of arrays and JSON values."""
+        return dict(vars(self))
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        return cls(**tree)

@@ -1,6 +1,7 @@
 """What the machine offers: cores and memory."""
 
 import os
+from decimal import Decimal
 
 import psutil
 
@@ -18,6 +19,7 @@ def check_memory(needed_bytes: float, job: str) -> None:
     """Refuse `job` before it allocates more than the machine has free."""
     available = psutil.virtual_memory().available
     if needed_bytes > available:
+        needed = Decimal(int(needed_bytes)) / 10**9  # it may be beyond any float
         raise TooLargeError(
-            f"{job} needs about {needed_bytes / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is free"
+            f"{job} needs about {needed:.3g} GB of memory, and {available / 1e9:.3g} GB is free"
         )

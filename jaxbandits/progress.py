@@ -23,7 +23,7 @@ def progress_bar(total: int, unit: str, *, show: bool) -> Iterator[Callable[[int
     options = {
         "total": total,
         "unit": f" {unit}",
-        "unit_scale": True,
+        "unit_scale": total >= 1000,
         "delay": 1,
         "miniters": 1,
         "smoothing": 0,

@@ -42,3 +42,11 @@ def describe(value: Any) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def label_of(module: Any) -> str:
+    """A short name with the module's numbers, such as `MeanAVaR(lam=0, alpha=0.9)`."""
+    numbers = {
+        key: value for key, value in describe(module)["fields"].items() if isinstance(value, int | float)
+    }
+    return f"{type(module).__name__}({', '.join(f'{key}={value:g}' for key, value in numbers.items())})"

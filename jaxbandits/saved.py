@@ -1,17 +1,16 @@
 """Reading back whatever the library saves."""
 
-from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
 from jaxbandits.analysis.comparison import Comparison
+from jaxbandits.analysis.markov_problem import ProblemResults
 from jaxbandits.analysis.result import Result
-from jaxbandits.files import load_archive
+from jaxbandits.analysis.switching import SwitchingResults
+from jaxbandits.files import Saved, load_archive
 
-_READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
-    "result": Result.from_tree,
-    "comparison": Comparison.from_tree,
-}
+_CLASSES: tuple[type[Saved], ...] = Result, Comparison, SwitchingResults, ProblemResults
+_READERS = {cls.kind: cls.from_tree for cls in _CLASSES}
 
 
 def load(path: str | PathLike) -> Any:

@@ -3,7 +3,7 @@
 import csv
 import dataclasses
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -20,6 +20,7 @@ class Table:
 
     rows: list[dict[str, Any]]
     headings: Mapping[str, str] = dataclasses.field(default_factory=dict)  #: shown in place of the keys
+    notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return "\n".join([self._render("simple"), *self._notes()])
@@ -40,19 +41,21 @@ class Table:
             file.write(text.getvalue().encode())
 
     def _render(self, style: str) -> str:
-        headings = [self.headings.get(key, key) for key in (self.rows[0] if self.rows else ())]
+        headings = [
+            self.headings.get(key, key.replace("_", " ").replace("percent", "(%)"))
+            for key in (self.rows[0] if self.rows else ())
+        ]
         cells = [[_shown(value) for value in row.values()] for row in self.rows]
         return tabulate(cells, headings, tablefmt=style, disable_numparse=True)
 
     def _notes(self) -> list[str]:
-        return list(
-            dict.fromkeys(
-                f"{self.headings.get(key, key)} is undefined: {value.reason}."
-                for row in self.rows
-                for key, value in row.items()
-                if isinstance(value, Estimate) and value.reason
-            )
-        )
+        reasons = {
+            f"{self.headings.get(key, key)} is undefined: {value.reason}.": None
+            for row in self.rows
+            for key, value in row.items()
+            if isinstance(value, Estimate) and value.reason
+        }
+        return [*self.notes, *reasons]
 
 
 def _shown(value: Any) -> str:

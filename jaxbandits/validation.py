@@ -42,9 +42,14 @@ class Range:
 
     def check(self, name: str, value: Any) -> Any:
         """Return `value` as an array. Its shape is always checked, its entries when they are known."""
-        traced = is_traced(value)
+        array = self.check_shape(name, value)
+        if not is_traced(array):
+            self._check_entries(name, array)
+        return array
+
+    def check_shape(self, name: str, value: Any) -> Any:
         try:
-            array = jnp.asarray(value) if traced else np.asarray(value)
+            array = jnp.asarray(value) if is_traced(value) else np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} must have rows of equal length, got {reprlib.repr(value)}") from error
         if array.dtype.kind not in "iuf":
@@ -54,20 +59,21 @@ class Range:
             raise ValueError(f"{name} must be {shapes}, got {reprlib.repr(value)}")
         if array.size == 0:
             raise ValueError(f"{name} must not be empty, got {reprlib.repr(value)}")
-        if not traced:
-            self._check_entries(name, np.asarray(array))
         return array
 
     def _check_entries(self, name: str, array: np.ndarray) -> None:
         wide = array.astype(np.float64, copy=False)
-        valid = np.isfinite(wide)
-        valid &= wide > self.low if self.open_low else wide >= self.low
-        valid &= wide < self.high if self.open_high else wide <= self.high
-        if self.whole:
-            valid &= wide == np.floor(wide)
-        if not valid.all():
-            first = tuple(np.argwhere(~valid)[0].tolist())
-            raise ValueError(f"{name}{list(first) if first else ''} must be {self}, got {array[first]!s}")
+        # The extremes settle it for a large array in two passes.
+        if self._allows(wide if self.whole else np.array([wide.min(), wide.max()])).all():
+            return
+        first = tuple(np.argwhere(~self._allows(wide))[0].tolist())
+        raise ValueError(f"{name}{list(first) if first else ''} must be {self}, got {array[first]!s}")
+
+    def _allows(self, values: np.ndarray) -> np.ndarray:
+        valid = np.isfinite(values)
+        valid &= values > self.low if self.open_low else values >= self.low
+        valid &= values < self.high if self.open_high else values <= self.high
+        return valid & (values == np.floor(values)) if self.whole else valid
 
     def coerce(self, name: str, value: Any) -> Array:
         """Check `value` and give it one dtype, so that 1 and 1.0 share a compiled program."""
@@ -82,17 +88,30 @@ def check_count(name: str, value: Any, *, low: int = 1, high: int = MAX_COUNT) -
     return int(Range(low, high, whole=True).check(name, value))
 
 
+def check_distributions(name: str, rows: Any) -> None:
+    """Each vector along the last axis must be a probability distribution, up to rounding."""
+    if is_traced(rows):
+        return
+    rows = np.asarray(Range(low=0, ndim=None).check(name, rows))
+    sums = rows.sum(axis=-1, dtype=np.float64)
+    for row in np.argwhere(np.abs(sums - 1) > 1e-5)[:1]:
+        where = f"row {', '.join(map(str, row))} of " if len(row) else ""
+        raise ValueError(f"{where}{name} must sum to 1, got {sums[tuple(row)]:.6g}")
+
+
 def parameter(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
     """Declare a numeric field of a policy, environment or risk measure. `limits` are those of `Range`."""
-    return eqx.field(default=default, metadata={"range": Range(**limits)})
+    allowed = Range(**limits)
+
+    def convert(value: Any) -> Array | None:
+        return None if value is None and default is None else allowed.coerce(field.name, value)
+
+    field = eqx.field(default=default, converter=convert, metadata={"range": allowed})
+    return field
 
 
 class Parameterized(eqx.Module):
     """A module whose `parameter` fields are checked and stored as arrays."""
-
-    def __post_init__(self) -> None:
-        for name, allowed in self.ranges():
-            object.__setattr__(self, name, allowed.coerce(name, getattr(self, name)))
 
     def __check_init__(self) -> None:
         self.validate()

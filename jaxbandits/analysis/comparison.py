@@ -1,19 +1,20 @@
 """Several policies on the same random numbers."""
 
 from collections.abc import Iterator, Mapping
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from jaxbandits import files
-from jaxbandits.analysis.result import METRICS, Metric, Result, summary_table
+from jaxbandits.analysis.result import Metric, Result, summary_table
 from jaxbandits.intervals import Estimate, mean_of, paired_rates
 from jaxbandits.tables import Table
 
 
-class Comparison(Mapping[str, Result]):
+class Comparison(Mapping[str, Result], files.Saved):
     """Each label's `Result`. Episode i meets the same reward noise under every policy."""
+
+    kind = "comparison"
 
     def __init__(self, results: Mapping[str, Result]) -> None:
         self._results = dict(results)
@@ -43,7 +44,8 @@ class Comparison(Mapping[str, Result]):
         labels = list(self)
         return Table(
             [
-                {"policy": first, "minus": second} | {m: self.difference(first, second, m) for m in METRICS}
+                {"policy": first, "minus": second}
+                | {m: self.difference(first, second, m) for m in self[first].metrics}
                 for i, first in enumerate(labels)
                 for second in labels[i + 1 :]
             ]
@@ -53,7 +55,7 @@ class Comparison(Mapping[str, Result]):
         """Every metric over time, a row for each policy and kept round."""
         rows = []
         for label, result in self.items():
-            curves = {metric: result.curve(metric) for metric in METRICS}
+            curves = {metric: result.curve(metric) for metric in result.metrics}
             for i, round_ in enumerate(result.rounds):
                 points = {name: Estimate(c.value[i], c.low[i], c.high[i]) for name, c in curves.items()}
                 rows.append({"policy": label, "round": round_} | points)
@@ -65,10 +67,8 @@ class Comparison(Mapping[str, Result]):
     def _repr_html_(self) -> str:
         return self.table().to_html()
 
-    def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
-        """Write an .npz file that `jaxbandits.load` reads. An existing file is kept unless `overwrite`."""
-        results = [{"label": label, "result": result.to_tree()} for label, result in self.items()]
-        files.save_archive(path, "comparison", {"results": results}, overwrite=overwrite)
+    def to_tree(self) -> dict[str, Any]:
+        return {"results": [{"label": label, "result": result.to_tree()} for label, result in self.items()]}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Comparison":

@@ -1,7 +1,6 @@
 """One policy's episodes, and the estimates that follow from them."""
 
 import dataclasses
-from os import PathLike
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -28,8 +27,10 @@ def check_metric(metric: str) -> None:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(files.Saved):
     """R episodes of one policy on K arms. Estimates carry 95% intervals."""
+
+    kind = "result"
 
     final_budget: np.ndarray  #: [R]; 0 if ruined. Where there is no ruin, the sum of the rewards
     ruined: np.ndarray  #: [R]
@@ -46,6 +47,12 @@ class Result:
     def ruin_times(self) -> np.ndarray:
         """The round in which each ruined episode ended, counted from 1."""
         return self.pulls[self.ruined].sum(axis=1)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """Those worth a column: survival where there is ruin, regrets where arms have means."""
+        hidden = ["survival"] * (self.settings["initial_budget"] is None)
+        return [m for m in METRICS if m not in hidden and not ("regret" in m and np.isnan(self.best_mean[0]))]
 
     def survival_rate(self) -> Estimate:
         """The share of episodes not ruined, with Wilson's interval."""
@@ -142,12 +149,7 @@ class Result:
     def _repr_html_(self) -> str:
         return self.table().to_html()
 
-    def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
-        """Write an .npz file that `jaxbandits.load` reads. An existing file is kept unless `overwrite`."""
-        files.save_archive(path, "result", self.to_tree(), overwrite=overwrite)
-
     def to_tree(self) -> dict[str, Any]:
-        """As nested dictionaries of arrays and JSON values."""
         best_arm = {name: yardstick._asdict() for name, yardstick in self.best_arm._asdict().items()}
         return vars(self) | {"sums": self.sums._asdict(), "best_arm": best_arm}
 
@@ -160,10 +162,12 @@ class Result:
 
 def summary_table(results: dict[str, Result]) -> Table:
     """A row of final values for each labelled result."""
+    first = next(iter(results.values()))
+    budget = "total reward" if first.settings["initial_budget"] is None else "final budget"
     rows = [
         {"policy": label}
-        | {metric: result.estimate(metric) for metric in METRICS}
+        | {metric: result.estimate(metric) for metric in first.metrics}
         | {name: mean_of(values) for name, values in result.outcomes.items()}
         for label, result in results.items()
     ]
-    return Table(rows, headings={**METRICS, "budget": "final budget"})  # type: ignore[dict-item]
+    return Table(rows, headings={**METRICS, "budget": budget})  # type: ignore[dict-item]

@@ -5,10 +5,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbandits.numerics import Random
-from jaxbandits.numerics.choice import Keep
 from jaxbandits.policies import Step
 
 _RANDOM_AXES = Random(words=None, repetition=-1, round=None, first_word=-1)  # type: ignore[arg-type]
@@ -19,19 +18,6 @@ def over_episodes(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call `function` for each episode. The round stays unbatched, so work on it alone is done once."""
     axes = [{Step: _STEP_AXES, Random: _RANDOM_AXES}.get(type(argument), -1) for argument in arguments]
     return jax.vmap(function, in_axes=axes, out_axes=-1)(*arguments)
-
-
-def keeper(backend: str, round_: Array) -> Keep:
-    """A way to have a result stored once.
-
-    XLA's CPU compiler copies a cheap-looking producer into every reader, which makes a round several
-    times slower, and before JAX 0.12 it ignores `optimization_barrier`. It never fuses across a
-    conditional, so we use one that always takes the same branch. On a GPU that would stall the stream.
-    """
-    if backend != "cpu":
-        return lambda compute, like: compute()
-    always = lax.clz(round_) > 0  # a form of round >= 0 that the compiler cannot fold
-    return lambda compute, like: lax.cond(always, compute, lambda: jax.tree.map(jnp.zeros_like, like))
 
 
 def same_types(new: Any, old: Any) -> Any:

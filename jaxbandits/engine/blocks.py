@@ -1,13 +1,11 @@
-"""How many episodes run side by side, and moving between one wide array and its blocks."""
+"""How many episodes run side by side."""
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
 
 from jaxbandits.engine.kernel import Kernel
 from jaxbandits.engine.setup import Packed
@@ -39,15 +37,3 @@ def _state_bytes(shapes: Any, layout: Any) -> int:
         Packed(list(shapes), layout),
     )
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(block))
-
-
-def map_blocks(function: Callable[[Any], Any], episodes: Any, width: int) -> Any:
-    """Apply `function` to `width` episodes at a time. The last axes of its results are joined end to end."""
-
-    def split(array: Array) -> Array:
-        return jnp.moveaxis(array.reshape(*array.shape[:-1], -1, width), -2, 0)
-
-    def join(array: Array) -> Array:
-        return jnp.moveaxis(array, 0, -2).reshape(*array.shape[1:-1], -1)
-
-    return jax.tree.map(join, lax.map(function, jax.tree.map(split, episodes)))

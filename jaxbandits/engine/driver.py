@@ -1,9 +1,8 @@
 """Runs jobs from the host: on every core, with progress, and open to Ctrl-C."""
 
 import itertools
-import threading
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future
 
 import jax
 import numpy as np
@@ -13,9 +12,10 @@ from jaxbandits.engine.blocks import block_width, state_bytes
 from jaxbandits.engine.curves import CurveSums
 from jaxbandits.engine.setup import key_from_seed, pack
 from jaxbandits.envs import Environment
-from jaxbandits.machine import check_memory, usable_cores
+from jaxbandits.machine import check_memory
 from jaxbandits.policies import BasePolicy
 from jaxbandits.validation import check_count
+from jaxbandits.workers import Workers
 
 _BLOCKS_IN_A_TRAY = 8
 _BLOCKS_IN_A_BATCH = 64
@@ -32,39 +32,23 @@ def plan(env: Environment, policy: BasePolicy, *, horizon: int, repetitions: int
 
 def run_jobs(jobs: Sequence[Job], report: Callable[[int], None]) -> list[Batch]:
     """Each job's episodes, in order. `report` gets episode-rounds as they are done, from any thread."""
-    workers = usable_cores() if jax.default_backend() == "cpu" else 1
-    _check_fit(jobs, workers)
-    stopping = threading.Event()
-
-    def report_or_stop(done: int) -> None:
-        if stopping.is_set():
-            raise CancelledError
-        report(done)
-
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="jaxbandits")
-    try:
+    with Workers(report) as pool:
+        _check_fit(jobs, pool.count)
         compiling: dict[Hashable, Future] = {}
 
         def run_when_compiled(job: Job, episodes: range) -> Batch:
             compiling[job.packed.layout, job.width].result()
-            return run_batch(job, episodes, report_or_stop)
+            return run_batch(job, episodes, pool.report)
 
         batches = []
         for position, job in enumerate(jobs):
             # Compiling a few jobs ahead keeps every worker busy, and progress moving from the start.
-            for ahead in jobs[position : position + workers + 1]:
+            for ahead in jobs[position : position + pool.count + 1]:
                 if (ahead.packed.layout, ahead.width) not in compiling:
                     compiling[ahead.packed.layout, ahead.width] = pool.submit(compile_job, ahead)
-            batches.append(
-                [pool.submit(run_when_compiled, job, episodes) for episodes in _split(job, workers)]
-            )
-        for future in as_completed([future for futures in batches for future in futures]):
-            future.result()  # so that the first error ends the run
-    finally:
-        stopping.set()
-        pool.shutdown(cancel_futures=True)
-    # Popping frees each job's parts once they are merged.
-    return [merge([future.result() for future in batches.pop(0)]) for _ in jobs]
+            batches.append([pool.submit(run_when_compiled, job, part) for part in _split(job, pool.count)])
+        # Popping frees each job's parts once they are merged.
+        return [merge([future.result() for future in batches.pop(0)]) for _ in jobs]
 
 
 def merge(batches: Sequence[Batch]) -> Batch:

@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.engine.batching import keeper, over_episodes, same_types, strong_types
+from jaxbandits.engine.batching import over_episodes, same_types, strong_types
 from jaxbandits.engine.players import player_for
 from jaxbandits.engine.setup import Setup
 from jaxbandits.envs import Environment
+from jaxbandits.numerics.fusion import keeper
 from jaxbandits.numerics.random import Random, seed_words, uniform_from_bits
 from jaxbandits.numerics.total import Total
 from jaxbandits.policies import Step

@@ -9,7 +9,8 @@ from jax import Array
 
 from jaxbandits.engine.batching import over_episodes, same_types, strong_types
 from jaxbandits.envs import Environment
-from jaxbandits.numerics.choice import Keep, choose, largest, padded
+from jaxbandits.numerics.choice import choose, largest, padded
+from jaxbandits.numerics.fusion import Keep
 from jaxbandits.numerics.random import BELOW_ONE
 from jaxbandits.numerics.total import Total
 from jaxbandits.policies import ArmStatistics, BasePolicy, IndexPolicy, Policy, Step

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.engine.blocks import map_blocks
 from jaxbandits.engine.curves import MAX_MARKS, block_moments
 from jaxbandits.engine.kernel import PLAYING, Block, Finals, Kernel
 from jaxbandits.engine.setup import Packed
+from jaxbandits.numerics.blocks import map_blocks
 
 
 def start(packed: Packed, repetition: Array, total: Array) -> Block:

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.engine.blocks import block_width, map_blocks, state_bytes
+from jaxbandits.engine.blocks import block_width, state_bytes
 from jaxbandits.engine.episodes import Episodes, policy_failure, summarize
 from jaxbandits.engine.kernel import Block, Finals, Kernel, Pull
 from jaxbandits.engine.setup import Packed, pack
 from jaxbandits.envs import Environment
 from jaxbandits.machine import check_memory
+from jaxbandits.numerics.blocks import map_blocks
 from jaxbandits.policies import BasePolicy
 from jaxbandits.validation import check_count, is_traced
 

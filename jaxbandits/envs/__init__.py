@@ -2,5 +2,6 @@
 
 from jaxbandits.envs.base import Environment
 from jaxbandits.envs.bernoulli import Bernoulli, Gambler
+from jaxbandits.envs.markov import Markov
 
-__all__ = ["Bernoulli", "Environment", "Gambler"]
+__all__ = ["Bernoulli", "Environment", "Gambler", "Markov"]

@@ -7,17 +7,15 @@ Sums also run in one fixed order, so a choice does not depend on the size of the
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.numerics.folds import pairwise
+from jaxbandits.numerics.fusion import Keep
 from jaxbandits.numerics.random import BELOW_ONE
 
 _MOST_ROWS = 40  # unrolled at once; more are taken in groups
-
-#: `keep(compute, like)` returns `compute()`, stored once and not fused into each of its readers.
-Keep = Callable[[Callable[[], Any], Any], Any]
 
 
 def look_up(table: Array, position: Array) -> Array:
@@ -40,7 +38,7 @@ def padded(rows: Array, keep: Keep, fill: float = -math.inf) -> Array:
 def largest(rows: Array, keep: Keep) -> Array:
     """`rows.max(axis=0)`."""
     if len(rows) <= _MOST_ROWS:
-        return _pairwise(jnp.maximum, [rows[i] for i in range(len(rows))])
+        return pairwise(jnp.maximum, [rows[i] for i in range(len(rows))])
     maxima = _fold_groups(padded(rows, keep), jnp.maximum, lambda row: row, keep)
     return keep(lambda: largest(maxima, keep), maxima[0])
 
@@ -57,9 +55,9 @@ def _locate(rows: Array, weigh: Callable[[Array], Array], uniform: Array, keep: 
         target = uniform * ends[-1]
         # Whole weights are compared as integers, which saves a conversion a row.
         ahead = [end > target.astype(end.dtype) for end in ends]
-        start = _pairwise(jnp.maximum, [jnp.where(a, 0, e) for a, e in zip(ahead, ends, strict=True)])
-        end = _pairwise(jnp.minimum, [jnp.where(a, e, ends[-1]) for a, e in zip(ahead, ends, strict=True)])
-        row = len(rows) - _pairwise(jnp.add, [a.astype(jnp.int32) for a in ahead])
+        start = pairwise(jnp.maximum, [jnp.where(a, 0, e) for a, e in zip(ahead, ends, strict=True)])
+        end = pairwise(jnp.minimum, [jnp.where(a, e, ends[-1]) for a, e in zip(ahead, ends, strict=True)])
+        row = len(rows) - pairwise(jnp.add, [a.astype(jnp.int32) for a in ahead])
         return row, jnp.minimum((target - start) / (end - start), BELOW_ONE)
 
     totals = padded(_fold_groups(rows, jnp.add, weigh, keep), keep, 0)
@@ -85,12 +83,6 @@ def _select_row(rows: Array, position: Array) -> Array:
     return value
 
 
-def _pairwise(combine: Callable[..., Array], items: list[Array]) -> Array:
-    """Reduce as a balanced tree, whose branches the processor overlaps."""
-    half = len(items) // 2
-    return combine(_pairwise(combine, items[:half]), _pairwise(combine, items[half:])) if half else items[0]
-
-
 def _group_size(count: int) -> int:
     """A moderate size that leaves the least padding."""
     return count if count <= _MOST_ROWS else min(range(8, 25), key=lambda size: -count % size)
@@ -104,6 +96,6 @@ def _fold_groups(
 
     def fold() -> Array:
         groups = rows.reshape(-1, size, rows.shape[1])
-        return _pairwise(combine, [weigh(groups[:, i]) for i in range(size)])
+        return pairwise(combine, [weigh(groups[:, i]) for i in range(size)])
 
     return keep(fold, weigh(rows[::size]))

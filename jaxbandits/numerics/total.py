@@ -16,7 +16,7 @@ class Total(NamedTuple):
     def starting_at(cls, value: Array) -> "Total":
         return cls(value, None if jnp.issubdtype(value.dtype, jnp.integer) else jnp.zeros_like(value))
 
-    def add(self, amount: Array, *, where: Array) -> "Total":
+    def add(self, amount: Array, *, where: Array | bool) -> "Total":
         if self.lost is None:
             return Total(self.value + jnp.where(where, amount, 0), None)
         owed = amount + self.lost

@@ -66,5 +66,22 @@ def ruin_times(results: Results, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def distribution(results: Results, outcome: str = "final_budget", *, ax: Axes | None = None) -> Axes:
+    """The share of episodes at or below each value of `final_budget`, `regret` or an outcome."""
+    ax, labelled = axes_or_new(ax), _labelled(results)
+    lines = []
+    for number, result in enumerate(labelled.values()):
+        available = {"final_budget": result.final_budget, "regret": result.regret} | result.outcomes
+        if outcome not in available:
+            raise ValueError(f"outcome must be one of {', '.join(available)}, got {outcome!r}")
+        values = np.sort(available[outcome])
+        points = np.unique(np.quantile(values, np.linspace(0, 1, 400), method="nearest"))
+        share = wilson(np.searchsorted(values, points, side="right"), len(values))
+        lines.append(draw_estimate(ax, points, share, number, markevery=0.2, drawstyle="steps-post"))
+    ax.set(xlabel=outcome.replace("_", " "), ylabel="share of episodes at or below")
+    add_legend(ax, lines, list(labelled))
+    return ax
+
+
 def _labelled(results: Results) -> Mapping[str, Result]:
     return {results.settings["policy"]["name"]: results} if isinstance(results, Result) else results

@@ -32,7 +32,8 @@ def series_style(number: int) -> dict[str, Any]:
 def draw_estimate(ax: Axes, x: Any, estimate: Estimate, number: int, **options: Any) -> Artist:
     """Series `number` as a line within its interval's band."""
     style = series_style(number)
-    ax.fill_between(x, estimate.low, estimate.high, color=style["color"], alpha=0.13, linewidth=0)
+    step: Any = "post" if "drawstyle" in options else None
+    ax.fill_between(x, estimate.low, estimate.high, step=step, color=style["color"], alpha=0.13, linewidth=0)
     return ax.plot(x, estimate.value, **style | options)[0]
 
 
@@ -59,6 +60,13 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> Le
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False, usetex=False)
     return legend
+
+
+def set_tick_labels(ax: Axes, labels: Sequence[Any], *, slanted: bool) -> None:
+    """Labels for the positions 0, 1, ..., shown as typed; at most 40 of them."""
+    shown = range(0, len(labels), -(-len(labels) // 40))
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    ax.set_xticks(shown, [str(labels[i]) for i in shown], parse_math=False, usetex=False, **slant)
 
 
 def save_figure(figure: Figure, path: str | PathLike, *, overwrite: bool) -> None:

@@ -4,6 +4,7 @@ from jaxbandits.policies.base import ArmStatistics, BasePolicy, IndexPolicy, Pol
 from jaxbandits.policies.bayesian import BayesUCB, Thompson
 from jaxbandits.policies.fixed import BestArm, BestNegativeArm, FixedArm, WorstArm, WorstPositiveArm
 from jaxbandits.policies.greedy import EmpiricalMeans, EmpiricalSum, EpsilonGreedy
+from jaxbandits.policies.markov import FollowIndices, FollowTable, MarkovIndex, MarkovOptimal
 from jaxbandits.policies.ucb import KLUCB, UCB1
 
 __all__ = [
@@ -18,7 +19,11 @@ __all__ = [
     "EmpiricalSum",
     "EpsilonGreedy",
     "FixedArm",
+    "FollowIndices",
+    "FollowTable",
     "IndexPolicy",
+    "MarkovIndex",
+    "MarkovOptimal",
     "Policy",
     "Step",
     "Thompson",

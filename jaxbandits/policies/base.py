@@ -113,6 +113,13 @@ class Policy(BasePolicy):
         return state
 
 
+class Recipe(Policy):
+    """Stands for a policy that `prepare` works out once the environment is known."""
+
+    def select(self, state: Any, step: Step) -> Array:
+        raise TypeError(f"call {type(self).__name__}.prepare(env) for a policy that can select")
+
+
 class Oracle(Policy):
     """A yardstick that is told the arms' means, and keeps to one arm."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.envs import Environment
-from jaxbandits.policies.base import Oracle, Policy, Step
+from jaxbandits.policies.base import Oracle, Policy, Recipe, Step
 from jaxbandits.validation import MAX_COUNT, check_count, is_traced, parameter
 
 
@@ -39,7 +39,7 @@ class _Extreme(Oracle):
         return jnp.where(eligible.any(), best, -1)
 
 
-class _RankedArm(Policy):
+class _RankedArm(Recipe):
     """Becomes an `_Extreme`, so that the four subclasses share one compiled program."""
 
     direction: ClassVar[float]
@@ -56,9 +56,6 @@ class _RankedArm(Policy):
                 f"and the means are {np.array2string(means, precision=4, threshold=8, max_line_width=200)}"
             )
         return _Extreme(self.direction, low, high)
-
-    def select(self, state: Any, step: Step) -> Array:
-        raise TypeError(f"call {type(self).__name__}.prepare(env) for a policy that can select")
 
 
 class BestArm(_RankedArm):

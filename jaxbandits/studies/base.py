@@ -15,6 +15,13 @@ def _refuse_booleans(value: Any) -> Any:
     return value
 
 
+def _as_list(value: Any) -> list:
+    if value == []:
+        raise ValueError("must not be empty")
+    return value if isinstance(value, list) else [value]
+
+
+listed = pydantic.BeforeValidator(_as_list)  #: a lone value stands for a list of one
 Whole = Annotated[int, pydantic.BeforeValidator(_refuse_booleans)]
 Count = Annotated[Whole, pydantic.Field(ge=1)]
 Number = Annotated[pydantic.FiniteFloat, pydantic.BeforeValidator(_refuse_booleans)]

@@ -9,10 +9,12 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
-from jaxbandits import envs, policies
+from jaxbandits import envs, policies, risk
 from jaxbandits.machine import check_memory
 from jaxbandits.studies.base import Count, Number, Section
 from jaxbandits.validation import Parameterized
+
+_PYTHON_ONLY = "BasePolicy", "FollowIndices", "FollowTable", "Markov"
 
 
 class Spaced(Section):
@@ -38,7 +40,7 @@ def build(family: ModuleType, table: Any) -> Any:
     fields = {"name": table} if isinstance(table, str) else table
     if not isinstance(fields, dict) or not isinstance(fields.get("name"), str):
         raise ValueError(f"must be a table with a name, got {table!r}")
-    exported = (getattr(family, name) for name in family.__all__ if name != "BasePolicy")
+    exported = (getattr(family, name) for name in family.__all__ if name not in _PYTHON_ONLY)
     classes = {
         _plain(cls.__name__): cls
         for cls in exported
@@ -55,14 +57,14 @@ def build(family: ModuleType, table: Any) -> Any:
         takes = ", ".join(allowed) or "no keys"
         raise ValueError(f"unknown key {key} = {given[key]!r}; {cls.__name__} takes {takes}")
     for key, field in allowed.items():
-        if key not in given and field.default is dataclasses.MISSING:
+        if key not in given and field.default is field.default_factory is dataclasses.MISSING:
             raise ValueError(f"{cls.__name__} needs the key {key}")
     return cls(**{key: _value(family, value, allowed[key]) for key, value in given.items()})
 
 
 def _value(family: ModuleType, value: Any, field: dataclasses.Field) -> Any:
     if inspect.isclass(field.type) and issubclass(field.type, Parameterized):
-        return build(family, value)
+        return build(risk if issubclass(field.type, risk.RiskMeasure) else family, value)
     return Spaced.model_validate(value).values() if isinstance(value, dict) else value
 
 

@@ -11,10 +11,15 @@ from typing import Any
 import pydantic
 
 from jaxbandits.studies.base import Study
+from jaxbandits.studies.markov import MarkovStudy, SwitchingStudy
 from jaxbandits.studies.simulation import SimulationStudy
 
 _PRESETS = resources.files(__package__) / "presets"
-_KINDS: dict[str, type[Study]] = {"simulation": SimulationStudy}
+_KINDS: dict[str, type[Study]] = {
+    "simulation": SimulationStudy,
+    "switching": SwitchingStudy,
+    "markov": MarkovStudy,
+}
 
 
 def presets() -> list[str]:

@@ -1,0 +1,119 @@
+"""The talk's study: index policies against the exact optimum, on random instances."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbandits import files, markov
+from jaxbandits.analysis.index_policies import assess_all, labelled_indices, methods_for, with_fees_ignored
+from jaxbandits.intervals import mean_of
+from jaxbandits.machine import check_memory
+from jaxbandits.markov.exact import check_problem
+from jaxbandits.markov.fixed_points import raise_if_failed
+from jaxbandits.markov.instances import Instances, random_instances
+from jaxbandits.progress import progress_bar
+from jaxbandits.provenance import describe, label_of, versions
+from jaxbandits.risk import RiskMeasure
+from jaxbandits.tables import Table
+from jaxbandits.workers import Workers
+
+AXES = "risk", "sigma", "discount", "switching_cost", "policy"
+_STATES_IN_A_CALL = 2**16
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class SwitchingResults(files.Saved):
+    """Each array has shape [risk, sigma, discount, switching_cost, policy, instance]."""
+
+    kind = "switching"
+
+    axes: dict[str, list]  #: the labels along each of the first five axes
+    gap: np.ndarray
+    absolute_gap: np.ndarray
+    agreement: np.ndarray
+    settings: dict[str, Any]
+
+    def table(self, by: Sequence[str] = AXES) -> Table:
+        """A row for each combination of the axes `by`. Means and worst cases run over all other axes."""
+        kept = [AXES.index(name) for name in by]
+        rows = []
+        for position in np.ndindex(*(self.gap.shape[axis] for axis in kept)):
+            gap, absolute, agreement = (
+                np.moveaxis(x, kept, range(len(kept)))[position].reshape(-1, x.shape[-1])
+                for x in (self.gap, self.absolute_gap, self.agreement)
+            )
+            # Cells share their random numbers, so only instances are independent.
+            rows.append(
+                {name: self.axes[name][i] for name, i in zip(by, position, strict=True)}
+                | {"mean_gap_percent": mean_of(100 * gap.mean(axis=0)), "worst_gap_percent": 100 * gap.max()}
+                | {"mean_absolute_gap": mean_of(absolute.mean(axis=0)), "worst_absolute_gap": absolute.max()}
+                | {"agreement_percent": mean_of(100 * agreement.mean(axis=0))}
+            )
+        return Table(rows)
+
+    def __repr__(self) -> str:
+        return str(self.table(["policy"]))
+
+    def _repr_html_(self) -> str:
+        return self.table(["policy"]).to_html()
+
+
+@jax.jit
+@functools.partial(jax.vmap, in_axes=(0, None, None))
+def _assess_instances(instances: Instances, discount: float, risk: RiskMeasure) -> markov.Assessment:
+    bandit = instances.bandit(discount)
+    return assess_all(bandit, risk, _policies(bandit, risk), markov.solve(bandit, risk))
+
+
+def _policies(bandit: markov.Bandit, risk: RiskMeasure) -> dict[str, list[markov.Indices]]:
+    return with_fees_ignored(labelled_indices(bandit, risk, methods_for(bandit, delayed=False)))
+
+
+def switching_study(
+    risks: Sequence[RiskMeasure],
+    *,
+    sigma: Sequence[float],
+    discount: Sequence[float],
+    switching_cost: Sequence[float],
+    instances: int,
+    progress: bool = True,
+    **problem: Any,
+) -> SwitchingResults:
+    """Assess every index policy in every cell. `problem` holds further keywords of `random_instances`."""
+    example = Instances(*(x[0] for x in random_instances(1, **problem))).bandit(discount[0])
+    for risk in risks:
+        check_problem(example, risk)
+    labels: list[str] = []
+    jax.eval_shape(lambda: labels.extend(_policies(example, risks[0])))
+    axes = dict(
+        zip(AXES, map(list, (map(label_of, risks), sigma, discount, switching_cost, labels)), strict=True)
+    )
+    shape = (*map(len, axes.values()), instances)
+    numbers = 3 * np.prod(shape, dtype=float) + 20 * instances * sum(
+        arm.transitions.size for arm in example.arms
+    )
+    check_memory(8 * numbers, f"instances = {instances}")
+    results = np.empty((3, *shape), np.float32)
+    size = min(instances, max(1, _STATES_IN_A_CALL // example.joint_states))
+
+    def run_cell(cell: tuple[int, ...]) -> None:
+        r, s, d, c = cell
+        drawn = random_instances(instances, sigma=sigma[s], switching_cost=switching_cost[c], **problem)
+        for first in range(0, instances, size):
+            part = Instances(*(x.take(range(first, first + size), axis=0, mode="clip") for x in drawn))
+            *measures, converged = _assess_instances(part, float(discount[d]), risks[r])
+            raise_if_failed(converged, f"an instance with discount {discount[d]}", measures[0].dtype)
+            count = min(size, instances - first)
+            results[:, r, s, d, c, :, first : first + count] = np.stack(measures).swapaxes(1, 2)[..., :count]
+            pool.report(count)
+
+    cells = list(itertools.product(*map(range, shape[:4])))
+    with progress_bar(len(cells) * instances, "instances", show=progress) as report, Workers(report) as pool:
+        list(pool.map(run_cell, cells))
+    settings = {"risks": describe(risks), "instances": instances, "versions": versions()} | problem
+    return SwitchingResults(axes, *results, settings)  # type: ignore[call-arg,arg-type]

@@ -1,0 +1,118 @@
+"""Indices of an arm that wins or loses, under a Beta prior: the clinical trial."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxbandits.markov.batching import as_batch_of_one, batch_last, map_problems
+from jaxbandits.markov.fixed_points import epsilon, implicit, raise_if_failed, unless_failed
+from jaxbandits.markov.model import DISCOUNT, check_risk, in_dtype
+from jaxbandits.risk import Expectation, RiskMeasure
+from jaxbandits.risk.base import along_first_axis
+from jaxbandits.validation import Range, check_count, is_traced
+
+_NEUTRAL = Expectation()
+_TRACED_DEPTH = 512
+_MOST_DEPTH = 300_000
+_STAGES = 3
+
+
+def bernoulli_index(
+    a: ArrayLike,
+    b: ArrayLike,
+    discount: ArrayLike,
+    risk: RiskMeasure = _NEUTRAL,
+    *,
+    tolerance: float = 1e-6,
+    depth: int | None = None,
+) -> Array:
+    """The retirement index of a Beta(a, b) prior on a reward of 0 or 1; without risk, the Gittins index.
+
+    `a` and `b` broadcast, so one call gives a table. Learning is cut off `depth` pulls ahead, which
+    moves the index by at most discount^depth / (1 - discount); by default `depth` keeps that within
+    `tolerance`. A traced discount cannot set it: it is then 512, and the index is NaN if that is too few.
+
+    >>> print(f"{bernoulli_index(1, 1, discount=0.9):.4f}")
+    0.7029
+    """
+    positive = Range(low=0, open_low=True, ndim=None)
+    a, b = jnp.broadcast_arrays(positive.coerce("a", a), positive.coerce("b", b))
+    discount = DISCOUNT.coerce("discount", discount)
+    tolerance = float(Range(0, 1, open_low=True).check("tolerance", tolerance))
+    check_risk(risk)
+    if is_traced(discount):
+        depth = check_count("depth", depth or _TRACED_DEPTH, high=_MOST_DEPTH)
+    else:
+        needed = 1 + math.ceil(math.log(tolerance * (1 - float(discount)), max(float(discount), 0.01)))
+        # Rounded up, so that nearby discounts share a program.
+        depth = depth or needed + -needed % 2 ** max(4, needed.bit_length() - 3)
+        depth = check_count(f"depth for discount {float(discount):g}", depth, low=needed, high=_MOST_DEPTH)
+    indices, converged = _table(a.ravel(), b.ravel(), discount, risk, tolerance, depth)
+    raise_if_failed(converged, "bernoulli_index", indices.dtype)
+    return indices.reshape(a.shape)
+
+
+@functools.partial(jax.jit, static_argnums=5)
+def _table(
+    a: Array, b: Array, discount: Array, risk: RiskMeasure, tolerance: Array, depth: int
+) -> tuple[Array, Array]:
+    discount, risk = in_dtype((discount, risk), a.dtype)
+
+    def one(entry: Array) -> tuple[Array, Array]:
+        problem = a[entry], b[entry], discount, risk
+        rate, converged = batch_last(functools.partial(_find_rate, depth), depth, problem)
+        residual = functools.partial(as_batch_of_one(functools.partial(_worth, depth)), problem)
+        return implicit(residual, rate, lambda slope, y: y / slope(jnp.ones_like(rate))), converged
+
+    indices, converged = map_problems(one, len(a), depth)
+    converged &= (discount < 1) & (discount**depth <= tolerance * (1 - discount))
+    return unless_failed(converged, indices), converged.all()
+
+
+def _worth(depth: int, problem: tuple, rate: Array) -> Array:
+    """Kernel: W at the prior, by backward induction over the number of wins."""
+    a, b, discount, risk = problem
+
+    def backup(pulls: Array, following: Array) -> Array:
+        wins = jnp.arange(len(following) - 1, dtype=a.dtype)[:, None]
+        chance = jnp.minimum((a[None] + wins) * (1 / (a + b + pulls))[None], 1)
+        going_on = discount[None] * jnp.where(following < 0, following, 0)
+        outcomes = jnp.stack([going_on[1:] - 1, going_on[:-1]])
+        return rate[None] + along_first_axis(risk, outcomes, jnp.stack([chance, 1 - chance]))
+
+    def step(values: Array, pulls: Array) -> tuple[Array, None]:
+        return jnp.pad(backup(pulls, values), [(0, 1), (0, 0)]), None
+
+    # At the cut-off the chance of a win stays as it is.
+    values = (
+        backup(jnp.asarray(depth, a.dtype), jnp.zeros((depth + 2, len(a)), a.dtype)) / (1 - discount)[None]
+    )
+    for stage in range(_STAGES, 0, -1):  # the lattice narrows towards the prior
+        top, bottom = depth * stage // _STAGES, depth * (stage - 1) // _STAGES
+        values = lax.scan(step, values[: top + 1], jnp.arange(top - 1, bottom - 1, -1, dtype=a.dtype))[0]
+    return values[0]
+
+
+def _find_rate(depth: int, problem: tuple) -> tuple[Array, Array]:
+    """Kernel: the root of W, by Newton's method inside a shrinking bracket."""
+    a, b, *_ = problem
+    small = 8 * epsilon(a)
+
+    def improve(carry: tuple) -> tuple:
+        count, rate, low, high, _ = carry
+        worth, slope = jax.jvp(functools.partial(_worth, depth, problem), (rate,), (jnp.ones_like(rate),))
+        low, high = jnp.where(worth <= 0, rate, low), jnp.where(worth >= 0, rate, high)
+        newton = rate - worth / slope
+        done = (jnp.abs(newton - rate) <= small) | (high - low <= small)
+        inside = (low < newton) & (newton < high) & (count < 20)
+        return count + 1, jnp.where(done, rate, jnp.where(inside, newton, (low + high) / 2)), low, high, done
+
+    # The bound on truncation is loose, so a far shallower lattice gives nearly the same root.
+    guess = _find_rate(depth // 6, problem)[0] if depth > 600 else a / (a + b)
+    start = jnp.int32(0), guess, jnp.zeros_like(a), jnp.ones_like(a), jnp.zeros(a.shape, bool)
+    _, rate, _, _, done = lax.while_loop(lambda carry: (carry[0] < 100) & ~carry[4].all(), improve, start)
+    return rate, done

@@ -1,0 +1,90 @@
+"""The expectation, and the two measures of the talk on switching penalties."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbandits.numerics.folds import pairwise, peak, total
+from jaxbandits.risk.base import RiskMeasure
+from jaxbandits.validation import parameter
+
+_MOST_COMPARED = 16  # outcomes ranked by comparing all pairs; more are bisected. XLA sorts slower than either
+
+
+class Expectation(RiskMeasure):
+    """E Z: no aversion to risk."""
+
+    broadcasts = True
+
+    def measure(self, costs: Array, probabilities: Array) -> Array:
+        return total(probabilities * costs)
+
+
+class MeanSemideviation(RiskMeasure):
+    """E Z + kappa E (Z - E Z)+."""
+
+    kappa: Array = parameter(1.0, low=0, high=1)
+
+    broadcasts = True
+
+    def measure(self, costs: Array, probabilities: Array) -> Array:
+        mean = total(probabilities * costs)
+        excess = costs - mean[None]
+        return mean + _spread(self.kappa, mean) * total(probabilities * jnp.where(excess > 0, excess, 0))
+
+
+class MeanAVaR(RiskMeasure):
+    """lam E Z + (1 - lam) AVaR(Z), where AVaR is the mean of the worst 1 - alpha of the mass."""
+
+    lam: Array = parameter(0.0, low=0, high=1)
+    alpha: Array = parameter(0.95, low=0, high=1, open_high=True)
+
+    broadcasts = True
+
+    def measure(self, costs: Array, probabilities: Array) -> Array:
+        mean = total(probabilities * costs)
+        lam, tail = _spread(self.lam, mean), 1 - _spread(self.alpha, mean)
+        tail_mean = _by_ranks if len(costs) <= _MOST_COMPARED else _by_bisection
+        return lam * mean + (1 - lam) * tail_mean(costs, probabilities, tail)
+
+
+def _by_ranks(costs: Array, probabilities: Array, tail: Array) -> Array:
+    """The mean of the worst `tail` of the mass, with an atom split where the tail ends."""
+    z, p = ([rows[i] for i in range(len(costs))] for rows in (costs, probabilities))
+    terms = []
+    for i in range(len(z)):
+        room = tail
+        for j in range(len(z)):
+            if j != i:
+                room = room - (
+                    jnp.where(z[j] >= z[i], p[j], 0) if j < i else jnp.where(z[i] >= z[j], 0, p[j])
+                )
+        terms.append(z[i] * jnp.where(room <= 0, 0, jnp.where(room <= p[i], room, p[i])))
+    return pairwise(jnp.add, terms) / tail
+
+
+def _by_bisection(costs: Array, probabilities: Array, tail: Array) -> Array:
+    """The same, by halving a bracket around the value at risk and drawing its ends in to outcomes."""
+    z, p, mass = lax.stop_gradient((costs, probabilities, tail))
+
+    def halve(bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bracket
+        middle = (low + high) / 2
+        worse = z > middle[None]
+        enough = total(jnp.where(worse, p, 0)) >= mass
+        sign = jnp.where(enough, -1, 1)
+        nearest = sign * peak(jnp.where((worse == enough[None]) & (p > 0), sign[None] * z, -jnp.inf))
+        nearest = jnp.clip(nearest, low, high)
+        return jnp.where(enough, nearest, low), jnp.where(enough, high, nearest)
+
+    low, high = (sign * peak(jnp.where(p > 0, sign * z, -jnp.inf)) for sign in (-1, 1))
+    # XLA may compute the costs twice and round them differently, so nearly equal ones share an atom.
+    blur = 4 * jnp.finfo(z.dtype).eps * jnp.maximum(-low, high)
+    low, high = lax.while_loop(lambda bracket: (bracket[1] - bracket[0] > blur).any(), halve, (low, high))
+    above = jnp.where(z > (high + blur)[None], probabilities, 0)
+    edge = jnp.where((z >= (low - blur)[None]) & (z <= (high + blur)[None]), probabilities, 0)
+    excess = costs - high[None]
+    return high + (total(above * excess) + (tail - total(above)) * total(edge * excess) / total(edge)) / tail
+
+
+def _spread(field: Array, like: Array) -> Array:
+    return jnp.broadcast_to(field, like.shape)
