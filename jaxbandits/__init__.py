@@ -5,9 +5,11 @@ from types import ModuleType
 
 from jaxbandits import envs, markov, numerics, policies, risk
 from jaxbandits.analysis.comparison import Comparison
+from jaxbandits.analysis.markov_problem import ProblemResults
 from jaxbandits.analysis.result import Result
 from jaxbandits.analysis.ruin import expected_budget, survival_probability
 from jaxbandits.analysis.simulation import compare, simulate
+from jaxbandits.analysis.switching import SwitchingResults
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.intervals import Estimate
@@ -19,7 +21,9 @@ __all__ = [
     "Comparison",
     "Episodes",
     "Estimate",
+    "ProblemResults",
     "Result",
+    "SwitchingResults",
     "Table",
     "compare",
     "envs",
