@@ -214,7 +214,7 @@ def test_real_rewards_extra_statistics_and_summaries():
         def init_extra(self):
             return {"recent": jnp.zeros(2)}
 
-        def update_extra(self, arm, reward):
+        def update_extra(self, arm, reward, step):
             return {"recent": jnp.stack([reward, arm.extra["recent"][0]])}
 
         def summarize(self, arms, step):

@@ -11,7 +11,7 @@ from jaxbandits.numerics import Random
 from jaxbandits.policies import Step
 
 _RANDOM_AXES = Random(words=None, repetition=-1, round=None, first_word=-1)  # type: ignore[arg-type]
-_STEP_AXES = Step(None, None, None, -1, _RANDOM_AXES, -1, -1)  # type: ignore[arg-type]
+_STEP_AXES = Step(None, None, None, -1, _RANDOM_AXES, -1, -1, -1, None)  # type: ignore[arg-type]
 
 
 def over_episodes(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -13,7 +13,7 @@ from jaxbandits.envs import Environment
 from jaxbandits.numerics.fusion import keeper
 from jaxbandits.numerics.random import Random, seed_words, uniform_from_bits
 from jaxbandits.numerics.total import Total
-from jaxbandits.policies import Step
+from jaxbandits.policies import Step, Terms
 
 # The codes of finished episodes are negative, so that they can stand in place of an arm.
 PLAYING, RUINED, FAILED, UNUSED = 0, -1, -2, -3
@@ -131,7 +131,8 @@ class Kernel:
 
     def propose(self, block: Block, round_: Array) -> Any:
         """The policy's own work for a round."""
-        return self.player.propose(block.policy_state, block.pulls, self._step(block, round_, "policy"))
+        step, keep = self._step(block, round_, "policy"), keeper(self.setup.backend, round_)
+        return self.player.propose(block.policy_state, block.pulls, step, keep)
 
     def status(self, block: Block) -> Array:
         if self.env.initial_budget is None:
@@ -167,6 +168,7 @@ class Kernel:
             budget=block.budget.value.astype(jnp.float32),
             random=self._random(block.repetition, round_).child(purpose),
             observation=over_episodes(lambda state, _: self.env.observe(state), block.env_state, block.stop),
+            terms=Terms.of(self.env),
         )
 
 

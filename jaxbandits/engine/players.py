@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxbandits.engine.batching import over_episodes, same_types, strong_types
 from jaxbandits.envs import Environment
 from jaxbandits.numerics.choice import choose, largest, padded
+from jaxbandits.numerics.folds import peak, total
 from jaxbandits.numerics.fusion import Keep
 from jaxbandits.numerics.random import BELOW_ONE
 from jaxbandits.numerics.total import Total
@@ -28,7 +29,7 @@ class GeneralPlayer(NamedTuple):
             raise ValueError(f"ranking arms needs their means, and {type(self.env).__name__} gives none")
         return strong_types(over_episodes(self.policy.choose, means))
 
-    def propose(self, state: Any, pulls: Array, step: Step) -> Array:
+    def propose(self, state: Any, pulls: Array, step: Step, keep: Keep) -> Array:
         def one_episode(state: Any, step: Step) -> Array:
             arm = jnp.asarray(self.policy.select(state, step))
             if arm.shape or not jnp.issubdtype(arm.dtype, jnp.integer):
@@ -47,10 +48,11 @@ class GeneralPlayer(NamedTuple):
 
 
 class Records(NamedTuple):
-    """An index policy's state; each array has shape [K, ..., B]."""
+    """An index policy's state. What it keeps for each arm has shape [K, ..., B]."""
 
     successes: Total
     extra: Any
+    memory: Any  # [..., B]
 
 
 class Proposal(NamedTuple):
@@ -63,32 +65,49 @@ class IndexPlayer(NamedTuple):
     env: Environment
 
     def init(self, step: Step, means: Array | None) -> Records:
-        def spread(leaf: Array) -> Array:
-            return jnp.broadcast_to(leaf[..., None], (self.env.num_arms, *leaf.shape, len(step.budget)))
+        def for_episodes(leaf: Array) -> Array:
+            return jnp.broadcast_to(leaf[..., None], (*leaf.shape, len(step.budget)))
 
-        successes = spread(jnp.zeros((), jnp.int32 if self.env.binary else jnp.float32))
+        def for_arms(leaf: Array) -> Array:
+            return for_episodes(jnp.broadcast_to(leaf, (self.env.num_arms, *leaf.shape)))
+
         return Records(
-            Total.starting_at(successes), jax.tree.map(spread, strong_types(self.policy.init_extra()))
+            Total.starting_at(for_arms(jnp.zeros((), jnp.int32 if self.env.binary else jnp.float32))),
+            jax.tree.map(for_arms, strong_types(self.policy.init_extra())),
+            jax.tree.map(for_episodes, strong_types(self.policy.init_memory())),
         )
 
-    def propose(self, records: Records, pulls: Array, step: Step) -> Proposal:
-        policy, arms = self.policy, _statistics(records, pulls)
-        summary = over_episodes(lambda arms, step: policy.summarize(_numbered(arms), step), arms, step)
+    def _informed(self, records: Records, arms: ArmStatistics, step: Step) -> Step:
+        step = step._replace(memory=records.memory)
+        summary = over_episodes(lambda arms, step: self.policy.summarize(_numbered(arms), step), arms, step)
+        return step._replace(summary=summary)
 
+    def propose(self, records: Records, pulls: Array, step: Step, keep: Keep) -> Proposal:
         def one_arm(arm: ArmStatistics, step: Step) -> Array:
-            unpulled = arm.pulls == 0
-            if policy.unpulled_first:
-                arm = arm._replace(pulls=jnp.maximum(arm.pulls, 1))
-            step = step._replace(random=step.random.child(arm.position))
-            score = jnp.asarray(policy.score(arm, step), jnp.float32)
-            if score.shape:
-                raise ValueError(
-                    f"{type(policy).__name__}.score must return a scalar, got shape {score.shape}"
-                )
-            return jnp.where(unpulled, jnp.inf, score) if policy.unpulled_first else score
+            return self.policy.index(arm, step._replace(random=step.random.child(arm.position)))
 
-        scores = _over_arms(one_arm, arms, step._replace(summary=summary))
-        return Proposal(scores, over_episodes(policy.exploration, step))
+        arms = _statistics(records, pulls)
+        step = self._informed(records, arms, step)
+        if jax.tree.leaves(summary := step.summary):
+            # Stored, or it would be worked out again for every arm.
+            step = step._replace(summary=keep(lambda: self._informed(records, arms, step).summary, summary))
+        return Proposal(_over_arms(one_arm, arms, step), over_episodes(self.policy.exploration, step))
+
+    def _weights(self, scores: Array, best: Array) -> Array:
+        """Each arm's relative chance. Infinite scores share it among themselves."""
+        tied = (scores == best[None]).astype(jnp.float32)
+        if not self.policy.softmax:
+            return tied
+        return jnp.where(
+            jnp.isinf(best)[None], tied, jnp.exp(jnp.where(jnp.isinf(best)[None], 0, scores - best[None]))
+        )
+
+    def log_probability(self, proposal: Proposal, arm: Array) -> Array:
+        """The log of the chance that `select` gives `arm`."""
+        scores, epsilon = proposal
+        weights = self._weights(scores, peak(lax.stop_gradient(scores)))
+        chance = _of_arm(weights, jnp.arange(len(scores))[:, None] == arm[None]) / total(weights)
+        return jnp.log(chance if epsilon is None else epsilon / len(scores) + (1 - epsilon) * chance)
 
     def select(self, proposal: Proposal, uniform: Array, keep: Keep) -> Array:
         scores, epsilon = proposal
@@ -96,6 +115,9 @@ class IndexPlayer(NamedTuple):
         best = largest(rows, keep)
 
         def greedy(uniform: Array) -> Array:
+            if self.policy.softmax:
+                weights = keep(lambda: self._weights(scores, best), scores)
+                return choose(weights, lambda weight: jnp.maximum(weight, 0), uniform, keep)
             return choose(rows, lambda score: (score == best).astype(jnp.int32), uniform, keep)
 
         if epsilon is None:
@@ -109,13 +131,13 @@ class IndexPlayer(NamedTuple):
     def update(
         self, records: Records, pulls: Array, arm: Array, pulled: Array, reward: Array, step: Step
     ) -> Records:
-        extra = _over_arms(self.policy.update_extra, _statistics(records, pulls), reward.astype(jnp.float32))
-
-        def where_pulled(new: Array, old: Array) -> Array:
-            return jnp.where(jnp.expand_dims(pulled, range(1, old.ndim - 1)), new, old)
-
-        extra = jax.tree.map(where_pulled, same_types(extra, records.extra), records.extra)
-        return Records(records.successes.add(reward[None], where=pulled), extra)
+        arms, seen = _statistics(records, pulls), reward.astype(jnp.float32)
+        step = self._informed(records, arms, step)
+        extra = same_types(_over_arms(self.policy.update_extra, arms, seen, step), records.extra)
+        extra = jax.tree.map(lambda new, old: jnp.where(_like(pulled, old), new, old), extra, records.extra)
+        record = jax.tree.map(lambda leaf: _of_arm(leaf, pulled), arms)._replace(position=arm)
+        memory = same_types(over_episodes(self.policy.update_memory, record, seen, step), records.memory)
+        return Records(records.successes.add(reward[None], where=pulled), extra, memory)
 
 
 def player_for(policy: BasePolicy, env: Environment) -> GeneralPlayer | IndexPlayer:
@@ -132,18 +154,26 @@ def _statistics(records: Records, pulls: Array) -> ArmStatistics:
     return ArmStatistics(*counts, position=None, extra=records.extra)  # type: ignore[arg-type,misc]
 
 
+def _like(pulled: Array, leaf: Array) -> Array:
+    return jnp.expand_dims(pulled, range(1, leaf.ndim - 1))
+
+
+def _of_arm(leaf: Array, pulled: Array) -> Array:
+    return total(jnp.where(_like(pulled, leaf), leaf, jnp.zeros((), leaf.dtype)))
+
+
 def _numbered(arms: ArmStatistics) -> ArmStatistics:
     return arms._replace(position=jnp.arange(len(arms.pulls), dtype=jnp.int32))
 
 
-def _over_arms(function: Callable[..., Any], arms: ArmStatistics, shared: Any) -> Any:
+def _over_arms(function: Callable[..., Any], arms: ArmStatistics, *shared: Any) -> Any:
     """Arms outside, episodes inside: this nesting keeps the episodes on the last, vectorised axis."""
 
     def one_arm(arm: ArmStatistics) -> Any:
         return over_episodes(
-            lambda record, shared: function(record._replace(position=arm.position), shared),
+            lambda record, *shared: function(record._replace(position=arm.position), *shared),
             arm._replace(position=None),  # type: ignore[arg-type]
-            shared,
+            *shared,
         )
 
     return jax.vmap(one_arm)(_numbered(arms))

@@ -64,8 +64,9 @@ def pack(env: Environment, policy: BasePolicy, key: Array, horizon: int) -> Pack
         )
     env.validate()
     policy.validate()
-    rounds = np.int32(check_count("horizon", horizon, high=MAX_HORIZON))
-    setup = Setup(env, policy.prepare(env), key, rounds, jax.default_backend())  # type: ignore[arg-type]
+    if not is_traced(horizon):
+        horizon = check_count("horizon", horizon, high=MAX_HORIZON)
+    setup = Setup(env, policy.prepare(env, horizon), key, horizon, jax.default_backend())  # type: ignore[arg-type]
     leaves, structure = jax.tree.flatten(setup)
     arrays = [_as_32_bits(leaf) for leaf in leaves]
     others = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))

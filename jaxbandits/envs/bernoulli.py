@@ -13,6 +13,11 @@ from jaxbandits.validation import parameter
 MAX_BUDGET = 10**9
 
 
+def win_or_lose(p: Array, arm: Array, reward_range: tuple[int, int], random: Random) -> Array:
+    low, high = reward_range
+    return jnp.where(random.uniform() < look_up(p, arm), high, low)
+
+
 class TwoOutcomes(Environment):
     """Arm i pays the top of the reward range with probability `p[i]`, else the bottom."""
 
@@ -26,8 +31,7 @@ class TwoOutcomes(Environment):
         return self.p.shape[0]
 
     def step(self, state: Any, arm: Array, random: Random) -> tuple[Any, Array]:
-        low, high = self.reward_range
-        return state, jnp.where(random.uniform() < look_up(self.p, arm), high, low)
+        return state, win_or_lose(self.p, arm, self.reward_range, random)
 
     @property
     def means(self) -> Array:

@@ -11,6 +11,21 @@ from jaxbandits.numerics import Random
 from jaxbandits.validation import Parameterized
 
 
+class Terms(NamedTuple):
+    """What a policy is told of the environment. A reward seen as x pays `low + span * x`."""
+
+    initial_budget: Any = 0.0
+    low: Any = 0.0
+    span: Any = 1.0
+    break_even: Any = 0.5  #: the mean reward, as a policy sees it, above which an arm is positive
+
+    @classmethod
+    def of(cls, env: Environment) -> "Terms":
+        low, high = env.reward_range or (0, 1)
+        budget = 0 if env.initial_budget is None else env.initial_budget
+        return cls(jnp.asarray(budget, jnp.float32), low, high - low, (env.break_even - low) / (high - low))
+
+
 class Step(NamedTuple):
     """What a policy knows at the start of a round."""
 
@@ -21,6 +36,8 @@ class Step(NamedTuple):
     random: Random  #: this round's numbers; inside `score`, this arm's own
     observation: Any = ()  #: from `Environment.observe`
     summary: Any = ()  #: from `IndexPolicy.summarize`
+    memory: Any = ()  #: from `IndexPolicy.init_memory`
+    terms: Terms = Terms()
 
     @property
     def t(self) -> Array:
@@ -31,6 +48,11 @@ class Step(NamedTuple):
     def log_t(self) -> Array:
         """ln t, and 0 before the first pull."""
         return jnp.log(jnp.maximum(self.t, 1))
+
+    @property
+    def log_budget(self) -> Array:
+        """ln b, and 0 for a budget below 1."""
+        return jnp.log(jnp.maximum(self.budget, 1))
 
 
 class ArmStatistics(NamedTuple):
@@ -53,13 +75,16 @@ class BasePolicy(Parameterized):
 
     #: Set this where the formula assumes rewards in [0, 1].
     needs_bounded_rewards: ClassVar[bool] = False
+    #: Set this where the formula reads the budget as a distance from ruin.
+    needs_budget: ClassVar[bool] = False
 
-    def prepare(self, env: Environment) -> "BasePolicy":
+    def prepare(self, env: Environment, horizon: int) -> "BasePolicy":
         """The policy to run on `env`. Raises ValueError if it cannot serve it."""
+        name, env_name = type(self).__name__, type(env).__name__
         if self.needs_bounded_rewards and env.reward_range is None:
-            raise ValueError(
-                f"{type(self).__name__} needs bounded rewards, and {type(env).__name__} declares no range"
-            )
+            raise ValueError(f"{name} needs bounded rewards, and {env_name} declares no range")
+        if self.needs_budget and env.initial_budget is None:
+            raise ValueError(f"{name} weighs a budget against ruin, and {env_name} has no budget")
         return self
 
 
@@ -75,10 +100,20 @@ class IndexPolicy(BasePolicy):
 
     #: Play every arm once before comparing scores. `score` then never sees `pulls == 0`.
     unpulled_first: ClassVar[bool] = True
+    #: Play each arm with a probability in proportion to exp(score), in place of the largest.
+    softmax: ClassVar[bool] = False
 
     @abc.abstractmethod
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         """One arm's score. Every argument and the result are scalars."""
+
+    def index(self, arm: ArmStatistics, step: Step) -> Array:
+        """`score`, after `unpulled_first` has had its say."""
+        seen = arm._replace(pulls=jnp.maximum(arm.pulls, 1)) if self.unpulled_first else arm
+        score = jnp.asarray(self.score(seen, step), jnp.float32)
+        if score.shape:
+            raise ValueError(f"{type(self).__name__}.score must return a scalar, got shape {score.shape}")
+        return jnp.where(arm.pulls == 0, jnp.inf, score) if self.unpulled_first else score
 
     def exploration(self, step: Step) -> Array | None:
         """The probability of ignoring the scores and playing any arm."""
@@ -92,9 +127,17 @@ class IndexPolicy(BasePolicy):
         """Further statistics of an arm before its first pull. They become `arm.extra`."""
         return ()
 
-    def update_extra(self, arm: ArmStatistics, reward: Array) -> Any:
+    def update_extra(self, arm: ArmStatistics, reward: Array, step: Step) -> Any:
         """`arm.extra` after a pull that paid `reward`; `arm` is the record before it."""
         return arm.extra
+
+    def init_memory(self) -> Any:
+        """Statistics of the whole episode before its first round. They become `step.memory`."""
+        return ()
+
+    def update_memory(self, arm: ArmStatistics, reward: Array, step: Step) -> Any:
+        """`step.memory` after `arm`, the record before the pull, paid `reward`."""
+        return step.memory
 
 
 class Policy(BasePolicy):
@@ -117,7 +160,7 @@ class Recipe(Policy):
     """Stands for a policy that `prepare` works out once the environment is known."""
 
     def select(self, state: Any, step: Step) -> Array:
-        raise TypeError(f"call {type(self).__name__}.prepare(env) for a policy that can select")
+        raise TypeError(f"call {type(self).__name__}.prepare for a policy that can select")
 
 
 class Oracle(Policy):

@@ -33,7 +33,11 @@ class BayesUCB(IndexPolicy):
     unpulled_first = False
     needs_bounded_rewards = True
 
+    def confidence(self, step: Step) -> Array:
+        """The reciprocal of the tail above the quantile."""
+        return step.t + 1
+
     def score(self, arm: ArmStatistics, step: Step) -> Array:
-        # At t = 0 the arms tie at any level, so the median serves.
-        tail = 1 / jnp.maximum(step.t + 1, 2)
+        # At level 0 all arms would tie, so the median is the lowest level.
+        tail = 1 / jnp.maximum(self.confidence(step), 2)
         return beta_upper_quantile(self.prior_a + arm.successes, self.prior_b + arm.failures, tail)

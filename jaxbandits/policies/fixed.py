@@ -17,7 +17,7 @@ class FixedArm(Policy):
 
     arm: Array = parameter(low=0, high=MAX_COUNT, whole=True)
 
-    def prepare(self, env: Environment) -> Policy:
+    def prepare(self, env: Environment, horizon: int) -> Policy:
         if not is_traced(self.arm):
             check_count("FixedArm's arm", self.arm, low=0, high=env.num_arms - 1)
         return self
@@ -45,7 +45,7 @@ class _RankedArm(Recipe):
     direction: ClassVar[float]
     side: ClassVar[str | None] = None
 
-    def prepare(self, env: Environment) -> Policy:
+    def prepare(self, env: Environment, horizon: int) -> Policy:
         name = type(self).__name__
         low = env.break_even if self.side == "above" else -math.inf
         high = env.break_even if self.side == "below" else math.inf

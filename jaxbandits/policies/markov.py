@@ -40,7 +40,7 @@ class _ByTable(Policy):
 
 
 class _ForMarkovArms(Recipe):
-    def prepare(self, env: Environment) -> Policy:
+    def prepare(self, env: Environment, horizon: int) -> Policy:
         if not isinstance(env, Markov):
             raise ValueError(f"{type(self).__name__} needs Markov arms, and got {type(env).__name__}")
         return self.for_bandit(env.bandit)

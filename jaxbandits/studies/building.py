@@ -1,6 +1,5 @@
 """From a study file's tables to environments and policies."""
 
-import dataclasses
 import inspect
 import re
 from types import ModuleType
@@ -52,19 +51,19 @@ def build(family: ModuleType, table: Any) -> Any:
         raise ValueError(f"unknown name {fields['name']!r}; choose from {known}")
 
     given = {key: value for key, value in fields.items() if key != "name"}
-    allowed = {field.name: field for field in dataclasses.fields(cls)}
+    allowed = dict(list(inspect.signature(cls.__init__).parameters.items())[1:])
     for key in given.keys() - allowed.keys():
         takes = ", ".join(allowed) or "no keys"
         raise ValueError(f"unknown key {key} = {given[key]!r}; {cls.__name__} takes {takes}")
-    for key, field in allowed.items():
-        if key not in given and field.default is field.default_factory is dataclasses.MISSING:
+    for key, argument in allowed.items():
+        if key not in given and argument.default is argument.empty:
             raise ValueError(f"{cls.__name__} needs the key {key}")
-    return cls(**{key: _value(family, value, allowed[key]) for key, value in given.items()})
+    return cls(**{key: _value(family, value, allowed[key].annotation) for key, value in given.items()})
 
 
-def _value(family: ModuleType, value: Any, field: dataclasses.Field) -> Any:
-    if inspect.isclass(field.type) and issubclass(field.type, Parameterized):
-        return build(risk if issubclass(field.type, risk.RiskMeasure) else family, value)
+def _value(family: ModuleType, value: Any, kind: Any) -> Any:
+    if inspect.isclass(kind) and issubclass(kind, Parameterized):
+        return build(risk if issubclass(kind, risk.RiskMeasure) else family, value)
     return Spaced.model_validate(value).values() if isinstance(value, dict) else value
 
 
