@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import jaxbandits as jb
 from jaxbandits import markov
@@ -49,6 +50,20 @@ def test_a_small_switching_study(tmp_path, with_x64, monkeypatch):
     assert float(rows[21 + column]["worst_gap_percent"]) == pytest.approx(100 * np.max(expected), rel=1e-5)
 
 
+def test_the_comparison_plot_joins_only_measures_of_one_kind():
+    risks = ["MeanSemideviation(kappa=0)", "MeanSemideviation(kappa=1)", "MeanAVaR(lam=0, alpha=0.9)"]
+    labels = risks, [1.0], [0.9], [2.0], ["retirement", "retirement, fees ignored"]
+    gap = np.arange(12).reshape(3, 1, 1, 1, 2, 2) / 100
+    results = jb.SwitchingResults(dict(zip(switching.AXES, labels, strict=True)), gap, gap, gap, {})
+    plain, ignoring = jb.plots.index_comparison(results, ax=Figure().subplots()).lines
+    np.testing.assert_allclose(plain.get_ydata(), [0.5, 4.5, np.nan, 8.5])
+    np.testing.assert_allclose(ignoring.get_ydata(), [2.5, 6.5, np.nan, 10.5])
+    assert plain.get_color() == ignoring.get_color()
+    assert plain.get_linestyle() != ignoring.get_linestyle()
+    with pytest.raises(ValueError, match=r"against must be one of risk, .* got 'beta'"):
+        jb.plots.index_comparison(results, against="beta")
+
+
 def test_risk_and_then_a_fee_change_the_two_arm_policy(tmp_path):
     def optimal_play(name, *settings):
         assert main(["run", TWO_ARMS, "--out", str(tmp_path / name), *(f"--set={s}" for s in settings)]) == 0
@@ -79,6 +94,8 @@ def test_a_problem_too_large_to_solve_still_gets_its_indices(tmp_path, capsys):
     assert main(["run", str(tmp_path / "big.toml"), "--out", str(tmp_path / "out")]) == 0
     assert "No gaps" in capsys.readouterr().out
     assert (tmp_path / "out/indices.csv").read_text().startswith("risk,index,arm,state,stay,switch,first")
+    legend = jb.plots.indices(jb.load(tmp_path / "out/results.npz"), ax=Figure().subplots()).get_legend()
+    assert [text.get_text() for text in legend.get_texts()][-3:] == ["stay", "switch", "first"]
 
 
 @pytest.mark.parametrize(

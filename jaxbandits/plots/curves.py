@@ -21,11 +21,8 @@ def curve(
     lines, reason = [], ""
     for number, result in enumerate(labelled.values()):
         estimate = result.curve(metric)
-        # Staggered markers tell apart curves that coincide.
-        marked = np.searchsorted(
-            result.rounds, (np.arange(4) + (number + 0.5) / len(labelled)) / 4 * result.rounds[-1]
-        )
-        lines.append(draw_estimate(ax, result.rounds, estimate, number, markevery=marked.tolist()))
+        marked = _staggered(result.rounds, number, len(labelled))
+        lines.append(draw_estimate(ax, result.rounds, estimate, number, markevery=marked))
         reason = reason or estimate.reason
     ax.set(xlabel="round", ylabel=METRICS[metric], xlim=(0, max(r.rounds[-1] for r in labelled.values())))
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
@@ -56,31 +53,49 @@ def ruin_times(results: Results, *, ax: Axes | None = None) -> Axes:
     ax, labelled = axes_or_new(ax), _labelled(results)
     lines = []
     for number, result in enumerate(labelled.values()):
-        ends = np.minimum(2 ** np.arange(int(result.rounds[-1] - 1).bit_length() + 1), result.rounds[-1])
+        # Halved back from the horizon: a last, shorter span would look like a fall in ruin.
+        horizon = int(result.rounds[-1])
+        ends = horizon >> np.arange(horizon.bit_length())[::-1]
         share = wilson(
             np.bincount(np.searchsorted(ends, result.ruin_times), minlength=len(ends)), len(result.ruined)
         )
         lines.append(draw_estimate(ax, ends, share, number))
-    ax.set(xscale="log", xlabel="round", ylabel="share ruined since the previous point")
+    ax.set(xscale="log", xlabel="round", ylabel="share of episodes ruined since half that round")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
     add_legend(ax, lines, list(labelled))
     return ax
 
 
 def distribution(results: Results, outcome: str = "final_budget", *, ax: Axes | None = None) -> Axes:
     """The share of episodes at or below each value of `final_budget`, `regret` or an outcome."""
-    ax, labelled = axes_or_new(ax), _labelled(results)
-    lines = []
-    for number, result in enumerate(labelled.values()):
-        available = {"final_budget": result.final_budget, "regret": result.regret} | result.outcomes
-        if outcome not in available:
-            raise ValueError(f"outcome must be one of {', '.join(available)}, got {outcome!r}")
-        values = np.sort(available[outcome])
-        points = np.unique(np.quantile(values, np.linspace(0, 1, 400), method="nearest"))
-        share = wilson(np.searchsorted(values, points, side="right"), len(values))
-        lines.append(draw_estimate(ax, points, share, number, markevery=0.2, drawstyle="steps-post"))
+    labelled = _labelled(results)
+    samples = [_sorted_outcome(result, outcome) for result in labelled.values()]
+    grid = np.linspace(min(values[0] for values in samples), max(values[-1] for values in samples), 100)
+    ax, lines = axes_or_new(ax), []
+    for number, values in enumerate(samples):
+        points = np.union1d(np.quantile(values, np.linspace(0, 1, 400), method="nearest"), grid)
+        counts = np.searchsorted(values, points, side="right")
+        # Rising from 0 shows an atom at the lowest value, such as the ruined episodes.
+        points, share = np.append(grid[0], points), wilson(np.append(0, counts), len(values))
+        marked = _staggered(points, number, len(samples))
+        lines.append(draw_estimate(ax, points, share, number, markevery=marked, drawstyle="steps-post"))
     ax.set(xlabel=outcome.replace("_", " "), ylabel="share of episodes at or below")
     add_legend(ax, lines, list(labelled))
     return ax
+
+
+def _sorted_outcome(result: Result, outcome: str) -> np.ndarray:
+    available = {"final_budget": result.final_budget, "regret": result.regret} | result.outcomes
+    defined = [name for name, values in available.items() if not np.isnan(values).any()]
+    if outcome not in defined:
+        raise ValueError(f"outcome must be one of {', '.join(defined)}, got {outcome!r}")
+    return np.sort(available[outcome])
+
+
+def _staggered(x: np.ndarray, number: int, count: int) -> list[int]:
+    """Four points to mark, elsewhere for each series, to tell apart curves that coincide."""
+    shares = (np.arange(4) + (number + 0.5) / count) / 4
+    return np.searchsorted(x, np.interp(shares, (0, 1), (x[0], x[-1]))).tolist()
 
 
 def _labelled(results: Results) -> Mapping[str, Result]:
