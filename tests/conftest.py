@@ -1,10 +1,28 @@
 import contextlib
+import os
+import tempfile
 
 import jax
 import matplotlib
 import pytest
 
 matplotlib.use("Agg")
+
+
+def pytest_configure(config):
+    """Most of the time goes in compiling, so a run's workers and subprocesses share their programs."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    folder = tempfile.TemporaryDirectory(prefix="jaxbandits-tests-")
+    config.add_cleanup(folder.cleanup)
+    settings = {
+        "jax_compilation_cache_dir": folder.name,
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+        "jax_compilation_cache_max_size": 2**32,  # with a limit, JAX locks the folder while it writes
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
 
 
 @contextlib.contextmanager
@@ -30,7 +48,7 @@ def with_x64():
 
 @pytest.fixture(scope="session")
 def compilations():
-    """A list that grows whenever XLA compiles a program."""
+    """A list that grows whenever JAX asks XLA for a program, even one found in the shared folder."""
     events = []
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, *_, **__: events.append(event) if event.endswith("backend_compile_duration") else None

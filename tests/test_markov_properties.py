@@ -76,17 +76,30 @@ def test_the_retirement_index_solves_one_arm_against_a_sure_alternative(risk):
     assert (over(random_instances(300, arms=1, switching_cost=0.5), gap) == 0).all()
 
 
+def test_rasi_as_we_read_it_does_not_solve_one_arm_against_a_sure_alternative():
+    venture, risk = Arm.from_rewards([[0.7, 0.3], [0.5, 0.5]], [[9, 3], [7, 2]]), MeanAVaR(0, 0.95)
+    # At worst the boom pays 3 and ends. With play going on only in a slump, it pays 9 for one step.
+    assert markov.retirement_indices(venture, 0.9, risk).stay[0] == pytest.approx(3)
+    assert markov.rasi(venture, 0.9, risk).stay[0] == pytest.approx(9)
+    bandit = Bandit([venture, Arm.from_rewards([[1]], [4.8])], 0.9)
+    sure = markov.Indices(*[jnp.array([4.8])] * 3, True)
+    policy = markov.index_policy(bandit, [markov.rasi(venture, 0.9, risk), sure])
+    assert markov.assess(bandit, risk, policy).absolute_gap == pytest.approx((4.8 - 2) / 0.1)
+
+
 def test_without_risk_an_optimal_policy_need_not_reconsider_above_the_entry_level():
     """If switching to arm i in state x is optimal, then staying is optimal in every state y that the arm
     reaches, the other arms unmoved, through states whose `stay` index is at least its `switch` index at x."""
 
+    @jax.jit
+    @jax.vmap
     def solved(instance):
         bandit = instance.bandit(0.9)
         return markov.solve(bandit, Expectation()).policy, markov.bandit_indices(bandit)[0]
 
     checked = 0
     for fee in (0.1, 0.5, 2):
-        policy, indices = over(random_instances(500, switching_cost=fee, seed=1), solved)
+        policy, indices = solved(random_instances(500, switching_cost=fee, seed=1))
         policy = np.asarray(policy)
         entered_at = (policy[:, 1:] == 0).any(axis=1)  # [instance, x, others]
         above = np.asarray(indices.stay[:, None] >= indices.switch[:, :, None])  # [instance, x, y]
@@ -154,7 +167,13 @@ def test_the_simulated_mean_cost_is_the_risk_neutral_value():
         (np.diff(followed.trajectory.arm) != 0).sum(axis=1), table["index"].outcomes["switches"]
     )
     assert "discounted cost" in repr(table)
-    assert jb.plots.distribution(table, "discounted_cost").lines[0].get_ydata()[-1] == 1
+    all_costs = [result.outcomes["discounted_cost"] for result in table.values()]
+    lines = jb.plots.distribution(table, "discounted_cost").lines
+    assert {(*line.get_xydata()[0], *line.get_xydata()[-1]) for line in lines} == {
+        (min(c.min() for c in all_costs), 0, max(c.max() for c in all_costs), 1)
+    }
+    with pytest.raises(ValueError, match="discounted_cost, switches, got 'regret'"):
+        jb.plots.distribution(table, "regret")
 
 
 def test_a_move_of_probability_zero_is_never_drawn():

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.machine import check_memory
 from jaxbandits.markov.batching import as_batch_of_one, batch_last
-from jaxbandits.markov.chains import play_within
+from jaxbandits.markov.chains import Chain, play_within
 from jaxbandits.markov.fixed_points import (
     epsilon,
     error_limit,
@@ -88,6 +88,17 @@ class _Progress(NamedTuple):
     at_rounding: Array
 
 
+def _for_ever(chains: tuple[Chain, ...]) -> list[Array]:
+    """Kernel: the value of never leaving each arm. Arms of one size share a loop, which compiles sooner."""
+    found: dict[int, Array] = {}
+    for size in {len(chain.costs) for chain in chains}:
+        alike = {arm: chain for arm, chain in enumerate(chains) if len(chain.costs) == size}
+        joined = jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis=-1), *alike.values())
+        values, _ = play_within(joined, jnp.ones(joined.costs.shape[1:], bool))
+        found |= zip(alike, jnp.split(values, len(alike), axis=-1), strict=True)
+    return [found[arm] for arm in range(len(chains))]
+
+
 def _iterate(joint: Joint, policy: Array | None) -> tuple[Array, Array, Array, Array]:
     """Kernel: value iteration, from the values of keeping to one arm for ever.
 
@@ -95,7 +106,6 @@ def _iterate(joint: Joint, policy: Array | None) -> tuple[Array, Array, Array, A
     as fast as policies settle, however near to 1 the discount is. Others converge at the discount's rate.
     """
     discount = joint.chains[0].discount
-    forever = [play_within(chain, jnp.ones(chain.costs.shape[1:], bool))[0] for chain in joint.chains]
     cost_scale = functools.reduce(jnp.maximum, [chain.cost_scale() for chain in joint.chains])
     # Rounding is the floor; short of it, stop well inside the error that counts as converged.
     slack = 1 - discount**_SWEEPS_BETWEEN_CHECKS
@@ -120,7 +130,7 @@ def _iterate(joint: Joint, policy: Array | None) -> tuple[Array, Array, Array, A
         sweeps = progress.sweeps + _SWEEPS_BETWEEN_CHECKS * unfinished(progress).astype(jnp.int32)
         return _Progress(q, sweeps, residual, scale, at_rounding)
 
-    start = [joint.as_table(arm, values) for arm, values in enumerate(forever)]
+    start = [joint.as_table(arm, values) for arm, values in enumerate(_for_ever(joint.chains))]
     zero = jnp.zeros(discount.shape, jnp.int32)
     progress = _Progress(start, zero, jnp.full_like(discount, jnp.inf), cost_scale, zero)
     q, sweeps, residual, scale, _ = lax.while_loop(lambda p: unfinished(p).any(), advance, progress)
