@@ -10,9 +10,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Self
 
+import filelock
 import numpy as np
 
 FORMAT_VERSION = 1
+_LOCK = ".lock"
 
 
 @contextlib.contextmanager
@@ -31,8 +33,40 @@ def atomic_write(path: str | PathLike, *, overwrite: bool) -> Iterator[BinaryIO]
         if not overwrite:
             path.touch(exist_ok=False)  # fails if another process took the name meanwhile
         draft.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)  # a full disk names no file
+        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path, *patterns: str) -> None:
+    """Clear what a killed `atomic_write` left of these names. No other process may be writing them."""
+    for pattern in patterns:
+        for draft in folder.glob(f".{pattern}.*.draft"):
+            draft.unlink()
+
+
+@contextlib.contextmanager
+def locked(folder: Path, name: str = "") -> Iterator[None]:
+    """Have `folder`, or one name in it, to this process alone. The lock ends with the process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / f"{_LOCK}-{name}".rstrip("-")).acquire(blocking=False)
+    except filelock.Timeout:
+        raise OSError(
+            f"another run is using {folder / name}; wait for it, or choose another folder"
+        ) from None
+    with held:
+        yield
+
+
+def remove_if_unused(folder: Path) -> None:
+    """Remove a folder that holds nothing but its lock."""
+    if {path.name for path in folder.iterdir()} <= {_LOCK}:
+        (folder / _LOCK).unlink(missing_ok=True)
+        folder.rmdir()
 
 
 def save_archive(path: str | PathLike, kind: str, tree: dict[str, Any], *, overwrite: bool) -> None:

@@ -1,9 +1,14 @@
-"""What the machine offers: cores and memory."""
+"""What the machine offers: cores, devices and memory."""
 
+import collections
 import os
 from decimal import Decimal
+from typing import Any
 
+import jax
 import psutil
+
+_MOST_BLOCK_BYTES = 2**27
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -13,6 +18,45 @@ class TooLargeError(MemoryError, ValueError):
 def usable_cores() -> int:
     """The cores that this process may use; a cluster job gets fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_devices() -> list[Any]:
+    """This host's devices, or the one that `jax.default_device` names."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return [chosen] if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
+
+
+def describe_devices() -> str:
+    """Such as `gpu (4 x NVIDIA H100)`."""
+    devices = usable_devices()
+    if devices[0].platform == "cpu":
+        return f"cpu (cores: {usable_cores()}, devices: {len(devices)})"
+    kinds = collections.Counter(device.device_kind for device in devices)
+    return f"{devices[0].platform} ({', '.join(f'{count} x {kind}' for kind, count in kinds.items())})"
+
+
+def require_backend(backend: str | None) -> None:
+    """Start JAX on `backend`, or on its own choice. Left alone, it would do without a missing GPU."""
+    if backend == "cpu":
+        jax.config.update("jax_platforms", "cpu")
+    try:
+        found = jax.default_backend()
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"JAX cannot start; check JAX_PLATFORMS and the GPU driver. {error}") from error
+    if backend not in (None, found):
+        raise ValueError(
+            f"no {backend} is available: JAX finds only {describe_devices()}. "
+            "An NVIDIA GPU needs its driver, and pip install 'jaxbandits[cuda]'"
+        )
+
+
+def accelerator_block_bytes() -> int:
+    """The memory for one block of work: a power of two, and the same wherever JAX has 8 GiB or more.
+
+    A device holds up to 16 blocks with their successors, besides a program's own scratch space.
+    """
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 2**63) for device in usable_devices()]
+    return min(_MOST_BLOCK_BYTES, 1 << (min(limits) // 64).bit_length() - 1)
 
 
 def check_memory(needed_bytes: float, job: str) -> None:

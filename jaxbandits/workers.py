@@ -1,22 +1,42 @@
-"""Threads that share out work on the host. Compiled JAX code releases the interpreter's lock."""
+"""Threads that share out work among cores or accelerators. Compiled code releases the interpreter's lock."""
 
+import itertools
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 
-from jaxbandits.machine import usable_cores
+from jaxbandits.machine import usable_cores, usable_devices
+
+_THREADS_ON_AN_ACCELERATOR = 2  # one keeps it busy while the other sorts results on the host
+
+
+def worker_count() -> int:
+    devices = usable_devices()
+    if devices[0].platform == "cpu":
+        return max(usable_cores(), len(devices))
+    return _THREADS_ON_AN_ACCELERATOR * len(devices)
 
 
 class Workers(ThreadPoolExecutor):
-    """A thread for each core. Leaving the `with` block, by an error or Ctrl-C too, stops all work."""
+    """Threads with a device each. Leaving the `with` block, by an error or Ctrl-C too, stops all work."""
 
-    def __init__(self, report: Callable[[int], None]) -> None:
-        self.count = usable_cores() if jax.default_backend() == "cpu" else 1
-        super().__init__(self.count, thread_name_prefix="jaxbandits")
-        self._report, self._stopping = report, threading.Event()
+    def __init__(self, report: Callable[[int], None], count: int | None = None) -> None:
+        self.count = count or worker_count()
+        self._report, self._stopping, self._own = report, threading.Event(), threading.local()
+        devices = usable_devices()
+        # Naming the only device would make JAX compile anew what the caller's thread has compiled.
+        turns = itertools.cycle(devices if len(devices) > 1 else [jax.config.jax_default_device])  # type: ignore[attr-defined]
+        super().__init__(self.count, "jaxbandits", lambda: setattr(self._own, "device", next(turns)))
+
+    def submit(self, task: Callable[..., Any], /, *arguments: Any) -> Future:  # type: ignore[override]
+        def on_own_device() -> Any:
+            with jax.default_device(self._own.device):
+                return task(*arguments)
+
+        return super().submit(on_own_device)
 
     def report(self, done: int) -> None:
         """Pass on a task's progress. This is where a task is stopped, so call it often."""

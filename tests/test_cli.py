@@ -30,7 +30,7 @@ def study(tmp_path, monkeypatch):
 def test_the_preset_is_the_papers_experiment(tmp_path, capsys):
     assert main(["run", "gambler"]) == 0
     folder = tmp_path / "results/gambler"
-    assert {path.suffix for path in folder.iterdir()} == {".npz", ".csv", ".png"}
+    assert {path.suffix for path in folder.glob("[!.]*")} == {".npz", ".csv", ".png", ".json"}
     table, printed = jb.load(folder / "results.npz"), capsys.readouterr().out
     assert len(table) == 11
     assert all(label in printed for label in table)

@@ -2,19 +2,19 @@
 
 import dataclasses
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from jaxbandits import files, markov
 from jaxbandits.analysis.index_policies import assess_all, labelled_indices, methods_for, with_fees_ignored
-from jaxbandits.machine import TooLargeError
+from jaxbandits.machine import TooLargeError, usable_devices
 from jaxbandits.markov.fixed_points import raise_if_failed
-from jaxbandits.progress import progress_bar
-from jaxbandits.provenance import describe, label_of, versions
+from jaxbandits.parts import Part, Work
+from jaxbandits.provenance import describe, label_of
 from jaxbandits.risk import RiskMeasure
 from jaxbandits.tables import Table
-from jaxbandits.workers import Workers
 
 _MOST_POLICY_ROWS = 100_000
 
@@ -79,21 +79,19 @@ class ProblemResults(files.Saved):
         return str(self.gap_table())
 
 
-def solve_problem(
-    bandit: markov.Bandit, risks: list[RiskMeasure], names: list[dict[str, Any]], *, progress: bool = True
-) -> ProblemResults:
-    with progress_bar(len(risks), "risk measures", show=progress) as report, Workers(report) as pool:
+def problem_work(bandit: markov.Bandit, risks: list[RiskMeasure], names: list[dict[str, Any]]) -> Work:
+    """Solving under each risk measure, as a part."""
 
-        def solve_and_report(risk: RiskMeasure) -> dict[str, Any]:
-            entry = _solve_under(bandit, risk)
-            pool.report(1)
-            return entry
+    def assemble(solved: Iterator[dict[str, Any]], origin: dict[str, Any]) -> ProblemResults:
+        settings = {"bandit": describe(bandit), "risks": describe(risks)} | origin
+        return ProblemResults(
+            names, list(solved), settings | {"has_setup_costs": bandit.setup_costs is not None}
+        )
 
-        # A small problem is all compilation, which threads share. A large one needs all the memory.
-        small = bandit.entry_sets * bandit.joint_states < 10_000
-        solved = list(pool.map(solve_and_report, risks) if small else map(solve_and_report, risks))
-    settings = {"bandit": describe(bandit), "risks": describe(risks), "versions": versions()}
-    return ProblemResults(names, solved, settings | {"has_setup_costs": bandit.setup_costs is not None})
+    parts = [Part.whole(label_of(risk), 1, _solve_under, bandit, risk) for risk in risks]
+    # A small problem is all compilation, which threads share. A large one needs all the memory.
+    small = bandit.entry_sets * bandit.joint_states < 10_000
+    return Work(parts, "risk measures", assemble, workers=None if small else len(usable_devices()))
 
 
 def _solve_under(bandit: markov.Bandit, risk: RiskMeasure) -> dict[str, Any]:

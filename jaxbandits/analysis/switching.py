@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,18 +12,18 @@ import numpy as np
 from jaxbandits import files, markov
 from jaxbandits.analysis.index_policies import assess_all, labelled_indices, methods_for, with_fees_ignored
 from jaxbandits.intervals import mean_of
-from jaxbandits.machine import check_memory
+from jaxbandits.machine import accelerator_block_bytes, check_memory
 from jaxbandits.markov.exact import check_problem
 from jaxbandits.markov.fixed_points import raise_if_failed
 from jaxbandits.markov.instances import Instances, random_instances
-from jaxbandits.progress import progress_bar
-from jaxbandits.provenance import describe, label_of, versions
+from jaxbandits.parts import Part, Work
+from jaxbandits.provenance import describe, label_of
 from jaxbandits.risk import RiskMeasure
 from jaxbandits.tables import Table
-from jaxbandits.workers import Workers
 
 AXES = "risk", "sigma", "discount", "switching_cost", "policy"
-_STATES_IN_A_CALL = 2**16
+_STATES_IN_A_CALL = 2**16  # on a CPU
+_BYTES_OF_A_STATE = 128  # of one table; an accelerator takes a block of them
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -74,17 +74,16 @@ def _policies(bandit: markov.Bandit, risk: RiskMeasure) -> dict[str, list[markov
     return with_fees_ignored(labelled_indices(bandit, risk, methods_for(bandit, delayed=False)))
 
 
-def switching_study(
+def switching_work(
     risks: Sequence[RiskMeasure],
     *,
     sigma: Sequence[float],
     discount: Sequence[float],
     switching_cost: Sequence[float],
     instances: int,
-    progress: bool = True,
     **problem: Any,
-) -> SwitchingResults:
-    """Assess every index policy in every cell. `problem` holds further keywords of `random_instances`."""
+) -> Work:
+    """Assessing every index policy in every cell. `problem` holds further keywords of `random_instances`."""
     example = Instances(*(x[0] for x in random_instances(1, **problem))).bandit(discount[0])
     for risk in risks:
         check_problem(example, risk)
@@ -98,22 +97,32 @@ def switching_study(
         arm.transitions.size for arm in example.arms
     )
     check_memory(8 * numbers, f"instances = {instances}")
-    results = np.empty((3, *shape), np.float32)
-    size = min(instances, max(1, _STATES_IN_A_CALL // example.joint_states))
+    on_cpu = jax.default_backend() == "cpu"
+    states = _STATES_IN_A_CALL if on_cpu else accelerator_block_bytes() // _BYTES_OF_A_STATE
+    size = min(instances, max(1, states // example.joint_states))
 
-    def run_cell(cell: tuple[int, ...]) -> None:
+    @functools.lru_cache(maxsize=2)
+    def draw(s: int, c: int) -> Instances:
+        return random_instances(instances, sigma=sigma[s], switching_cost=switching_cost[c], **problem)
+
+    def assess(cell: tuple[int, ...], first: int) -> tuple[tuple[int, ...], int, np.ndarray]:
         r, s, d, c = cell
-        drawn = random_instances(instances, sigma=sigma[s], switching_cost=switching_cost[c], **problem)
-        for first in range(0, instances, size):
-            part = Instances(*(x.take(range(first, first + size), axis=0, mode="clip") for x in drawn))
-            *measures, converged = _assess_instances(part, float(discount[d]), risks[r])
-            raise_if_failed(converged, f"an instance with discount {discount[d]}", measures[0].dtype)
-            count = min(size, instances - first)
-            results[:, r, s, d, c, :, first : first + count] = np.stack(measures).swapaxes(1, 2)[..., :count]
-            pool.report(count)
+        chosen = Instances(*(x.take(range(first, first + size), axis=0, mode="clip") for x in draw(s, c)))
+        *measures, converged = _assess_instances(chosen, float(discount[d]), risks[r])
+        raise_if_failed(converged, f"an instance with discount {discount[d]}", measures[0].dtype)
+        return cell, first, np.array(measures, np.float32).swapaxes(1, 2)[..., : instances - first]
 
-    cells = list(itertools.product(*map(range, shape[:4])))
-    with progress_bar(len(cells) * instances, "instances", show=progress) as report, Workers(report) as pool:
-        list(pool.map(run_cell, cells))
-    settings = {"risks": describe(risks), "instances": instances, "versions": versions()} | problem
-    return SwitchingResults(axes, *results, settings)  # type: ignore[call-arg,arg-type]
+    def assemble(parts: Iterator[Any], origin: dict[str, Any]) -> SwitchingResults:
+        results = np.empty((3, *shape), np.float32)
+        for (r, s, d, c), first, measures in parts:
+            results[:, r, s, d, c, :, first : first + measures.shape[-1]] = measures
+        settings = {"risks": describe(risks), "instances": instances} | origin | problem
+        return SwitchingResults(axes, *results, settings)  # type: ignore[call-arg,arg-type]
+
+    # Cells that share their instances are neighbours, so that these are drawn once.
+    cells = sorted(itertools.product(*map(range, shape[:4])), key=lambda cell: cell[1::2])
+    parts = [
+        Part.whole(f"cell {cell} from {first}", min(size, instances - first), assess, cell, first)
+        for cell, first in itertools.product(cells, range(0, instances, size))
+    ]
+    return Work(parts, "instances", assemble)

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxbandits.analysis.ruin import expected_budget, survival_probability
 from jaxbandits.engine.batch import Batch
 from jaxbandits.envs import Environment
 from jaxbandits.intervals import Estimate, moments, student
+from jaxbandits.numerics import Random
 
 
 class Yardstick(NamedTuple):
@@ -38,10 +40,13 @@ class BestArmResults(NamedTuple):
     budget: Yardstick
 
 
-def needs_simulation(env: Environment, batch: Batch) -> bool:
+def needs_simulation(env: Environment) -> bool:
     """Whether `from_formulas` cannot serve."""
-    has_means = not np.isnan(batch.episodes.best_mean[0])
-    return has_means and env.initial_budget is not None and not _is_gamblers_ruin(env)
+    if env.initial_budget is None or _is_gamblers_ruin(env):
+        return False
+    word = np.uint32(0)
+    random = Random((word, word), word, np.int32(0))  # type: ignore[arg-type]
+    return jax.eval_shape(lambda random: env.episode_means(env.init(random)), random) is not None
 
 
 def from_formulas(env: Environment, batch: Batch, marks: np.ndarray) -> BestArmResults:

@@ -9,19 +9,24 @@ import jax.numpy as jnp
 
 from jaxbandits.engine.kernel import Kernel
 from jaxbandits.engine.setup import Packed
+from jaxbandits.machine import accelerator_block_bytes
 
 LANES = 16  # widths are multiples of this, so that every episode meets the same vector instructions
 
 
 def block_width(packed: Packed, repetitions: int) -> int:
     """A width from a short ladder, so that a new number of repetitions seldom compiles anything."""
-    # On a CPU: wide enough to hide a round's fixed cost; no wider, or ruin leaves blocks half empty.
-    most, memory = (128, 2**20) if packed.unpack().backend == "cpu" else (2**18, 2**28)
-    widest = max(LANES, min(most, memory // state_bytes(packed)))
     width = LANES
     while width < repetitions:
         width *= 4
-    return min(width, 2 ** int(math.log2(widest)))
+    return min(width, widest_block(packed))
+
+
+def widest_block(packed: Packed) -> int:
+    """Wide enough to hide a round's fixed cost; no wider, or ruin leaves blocks half empty."""
+    # The largest GPUs run about 2^18 threads at once.
+    most, memory = (128, 2**20) if packed.unpack().backend == "cpu" else (2**18, accelerator_block_bytes())
+    return 2 ** int(math.log2(max(LANES, min(most, memory // state_bytes(packed)))))
 
 
 def state_bytes(packed: Packed) -> int:

@@ -30,10 +30,10 @@ def block_moments(values: Array, playing: Array) -> Array:
 
 
 def power_sums(moments: np.ndarray) -> np.ndarray:
-    """From `block_moments` of shape [M, 4, V, blocks] to sums of the powers 0, 1 and 2, shape [M, 3, V]."""
-    count, pivot, first, second = moments.astype(np.float64).swapaxes(0, 1)
+    """From `block_moments` of shape [..., 4, V, blocks] to sums of the powers 0, 1 and 2: [..., 3, V]."""
+    count, pivot, first, second = np.moveaxis(moments.astype(np.float64), -3, 0)
     total = count * pivot + first
-    return np.stack([count, total, pivot * (total + first) + second], axis=1).sum(axis=-1)
+    return np.stack([count, total, pivot * (total + first) + second], axis=-3).sum(axis=-1)
 
 
 class CurveSums(NamedTuple):

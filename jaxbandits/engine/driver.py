@@ -1,8 +1,11 @@
-"""Runs jobs from the host: on every core, with progress, and open to Ctrl-C."""
+"""Plans jobs, divides them into parts for any number of workers, and joins the parts' results."""
 
+import functools
 import itertools
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future
+import math
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,15 +13,18 @@ import numpy as np
 from jaxbandits.engine.batch import Batch, Job, compile_job, run_batch
 from jaxbandits.engine.blocks import block_width, state_bytes
 from jaxbandits.engine.curves import CurveSums
+from jaxbandits.engine.episodes import Episodes
 from jaxbandits.engine.setup import key_from_seed, pack
+from jaxbandits.engine.stacks import compile_stack, largest_stack, run_stack
 from jaxbandits.envs import Environment
 from jaxbandits.machine import check_memory
+from jaxbandits.parts import Part, Report, computing
 from jaxbandits.policies import BasePolicy
 from jaxbandits.validation import check_count
-from jaxbandits.workers import Workers
+from jaxbandits.workers import worker_count
 
 _BLOCKS_IN_A_TRAY = 8
-_BLOCKS_IN_A_BATCH = 64
+_ENOUGH_PARTS = 64
 
 
 def plan(env: Environment, policy: BasePolicy, *, horizon: int, repetitions: int, seed: int) -> Job:
@@ -32,23 +38,47 @@ def plan(env: Environment, policy: BasePolicy, *, horizon: int, repetitions: int
 
 def run_jobs(jobs: Sequence[Job], report: Callable[[int], None]) -> list[Batch]:
     """Each job's episodes, in order. `report` gets episode-rounds as they are done, from any thread."""
-    with Workers(report) as pool:
-        _check_fit(jobs, pool.count)
-        compiling: dict[Hashable, Future] = {}
+    with computing(divide(jobs, portable=False), report) as results:
+        batches = dict(collect(jobs, results))
+    return [batches[number] for number in range(len(jobs))]
 
-        def run_when_compiled(job: Job, episodes: range) -> Batch:
-            compiling[job.packed.layout, job.width].result()
-            return run_batch(job, episodes, pool.report)
 
-        batches = []
-        for position, job in enumerate(jobs):
-            # Compiling a few jobs ahead keeps every worker busy, and progress moving from the start.
-            for ahead in jobs[position : position + pool.count + 1]:
-                if (ahead.packed.layout, ahead.width) not in compiling:
-                    compiling[ahead.packed.layout, ahead.width] = pool.submit(compile_job, ahead)
-            batches.append([pool.submit(run_when_compiled, job, part) for part in _split(job, pool.count)])
-        # Popping frees each job's parts once they are merged.
-        return [merge([future.result() for future in batches.pop(0)]) for _ in jobs]
+def divide(jobs: Sequence[Job], *, portable: bool, stack: bool = False) -> list[Part]:
+    """The parts of some jobs, for `collect` to join.
+
+    The parts change no episode, but they set the order in which curves are summed. `portable` ones depend
+    on the jobs alone; others are cut to suit this machine. With `stack`, small jobs share their calls.
+    """
+    _check_fit(jobs, worker_count())
+    alike: dict[Hashable, dict[int, Job]] = {}
+    for number, job in enumerate(jobs):
+        shapes = tuple(None if array is None else (array.shape, array.dtype) for array in job.packed.arrays)
+        alike.setdefault((job.packed.layout, shapes, job[2:]), {})[number] = job
+
+    parts: list[Part] = []
+    for group in alike.values():
+        job = next(iter(group.values()))
+        blocks = -(-job.repetitions // job.width)
+        if stack and blocks == 1 and len(group) > 1 and largest_stack(job) > 1:
+            parts += _stacks(group, _ways(len(group), len(alike)) if portable else worker_count())
+        else:
+            parts += _ranges(group, _ways(blocks, len(jobs)) if portable else worker_count())
+    return parts
+
+
+def collect(jobs: Sequence[Job], results: Iterable[Any]) -> Iterator[tuple[int, Batch]]:
+    """Each job's number and episodes, as the results of its parts come in. They may be another machine's."""
+    pieces: list[Batch] = []
+    count = 0
+    for numbers, (episodes, curves) in results:
+        for row, number in enumerate(numbers):
+            pieces.append(
+                jax.tree.map(operator.itemgetter(row), Batch(Episodes(*episodes), CurveSums(*curves)))
+            )
+            count += len(pieces[-1].episodes.ruined)
+            if count == jobs[number].repetitions:
+                whole, pieces, count = merge(pieces), [], 0
+                yield number, whole
 
 
 def merge(batches: Sequence[Batch]) -> Batch:
@@ -56,12 +86,56 @@ def merge(batches: Sequence[Batch]) -> Batch:
     return Batch(episodes, CurveSums(*np.sum([batch.curves for batch in batches], axis=0)))
 
 
-def _split(job: Job, workers: int) -> list[range]:
-    """Ranges of whole blocks, as many for each worker."""
-    blocks = -(-job.repetitions // job.width)
-    count = min(blocks, workers * -(-blocks // (workers * _BLOCKS_IN_A_BATCH)))
-    edges = [min(job.repetitions, blocks * i // count * job.width) for i in range(count + 1)]
-    return [range(first, stop) for first, stop in itertools.pairwise(edges)]
+def _ways(blocks: int, jobs: int) -> int:
+    """A power of two near the square root: more parts occupy more workers, larger ones drop ruin better."""
+    return 2 ** math.ceil(math.log2(min(math.sqrt(blocks), max(1, _ENOUGH_PARTS / jobs))))
+
+
+def _split(count: int, ways: int, most: int) -> Iterator[tuple[int, int]]:
+    """The bounds of nearly equal shares of `count` things: a multiple of `ways` shares, none above `most`."""
+    shares = min(count, ways * -(-count // (ways * most)))
+    return itertools.pairwise(count * i // shares for i in range(shares + 1))
+
+
+def _ranges(group: dict[int, Job], ways: int) -> Iterator[Part]:
+    def play(number: int, episodes: range, saved: Any, report: Report) -> tuple[list[int], Batch]:
+        return [number], jax.tree.map(lambda x: x[None], run_batch(group[number], episodes, saved, report))
+
+    job = next(iter(group.values()))
+    warm_up = functools.partial(compile_job, job)
+    shares = list(_split(-(-job.repetitions // job.width), ways, _most_blocks(job)))
+    for number, (first, stop) in itertools.product(group, shares):
+        episodes = range(first * job.width, min(stop * job.width, job.repetitions))
+        yield Part(
+            f"job {number}, {episodes}, by {job.width}",
+            len(episodes) * job.horizon,
+            functools.partial(play, number, episodes),
+            warm_up,
+        )
+
+
+def _stacks(group: dict[int, Job], ways: int) -> Iterator[Part]:
+    def play(numbers: list[int], saved: Any, report: Report) -> tuple[list[int], Batch]:
+        return numbers, run_stack([group[number] for number in numbers], size, saved, report)
+
+    job, numbers = next(iter(group.values())), list(group)
+    on_cpu = job.packed.unpack().backend == "cpu"
+    # An accelerator takes as long over a few jobs as over a full stack. A CPU skips the empty places.
+    shares = list(_split(len(group), ways if on_cpu else 1, largest_stack(job)))
+    size = largest_stack(job) if on_cpu else 2 ** math.ceil(math.log2(len(group) / len(shares)))
+    warm_up = functools.partial(compile_stack, job, size)
+    for first, stop in shares:
+        yield Part(
+            f"jobs {numbers[first:stop]}, by {job.width} x {size}",
+            (stop - first) * job.repetitions * job.horizon,
+            functools.partial(play, numbers[first:stop]),
+            warm_up,
+        )
+
+
+def _most_blocks(job: Job) -> int:
+    """In one part."""
+    return 64 if job.packed.unpack().backend == "cpu" else 4
 
 
 def _check_fit(jobs: Sequence[Job], workers: int) -> None:
@@ -70,7 +144,7 @@ def _check_fit(jobs: Sequence[Job], workers: int) -> None:
     working = max(
         4
         * job.state_bytes
-        * min(job.repetitions + workers * job.tray, workers * _BLOCKS_IN_A_BATCH * job.width)
+        * min(job.repetitions + workers * job.tray, workers * _most_blocks(job) * job.width)
         for job in jobs
     )
     repetitions = max(job.repetitions for job in jobs)

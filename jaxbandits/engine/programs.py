@@ -1,8 +1,8 @@
-"""The two compiled programs that the host driver calls."""
+"""The compiled programs that the host driver calls."""
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,12 +29,37 @@ def advance(
     return map_blocks(lambda block: _advance_block(kernel, marks, block, span), tray, width)
 
 
-def _advance_block(kernel: Kernel, marks: Array, block: Block, span: Array) -> tuple[Block, Finals, Array]:
+def start_stack(stack: Packed, repetition: Array, totals: Array) -> Block:
+    """A block for each of several runs, whose numbers lie along the first axis of `stack`."""
+    return _over_runs(lambda packed, total, _: start(packed, repetition, total), stack, totals)
+
+
+def advance_stack(stack: Packed, marks: Array, blocks: Block, span: Array) -> tuple[Block, Finals, Array]:
+    """`advance` for the blocks of `start_stack`. Every result has a first axis of runs."""
+    return _over_runs(
+        lambda packed, block, axes: _advance_block(Kernel(packed.unpack()), marks, block, span, axes),
+        stack,
+        blocks,
+    )
+
+
+def _over_runs(function: Callable[[Packed, Any, tuple[str, ...]], Any], stack: Packed, values: Any) -> Any:
+    """In turn on a CPU, whose core one block fills; side by side, under a named axis, elsewhere."""
+    if stack.unpack().backend == "cpu":
+        return lax.map(lambda run: function(run[0], run[1], ()), (stack, values))
+    return jax.vmap(lambda packed, value: function(packed, value, ("runs",)), axis_name="runs")(stack, values)
+
+
+def _advance_block(
+    kernel: Kernel, marks: Array, block: Block, span: Array, axes: tuple[str, ...] = ()
+) -> tuple[Block, Finals, Array]:
     first, stop = span
 
     def unfinished(carry: tuple[Block, Array, Array, Array]) -> Array:
         block, round_, _, _ = carry
-        return (round_ < stop) & (block.stop == PLAYING).any()
+        playing = (block.stop == PLAYING).any()
+        # Runs side by side stop together, which keeps the round, and so both loops, unbatched.
+        return (round_ < stop) & (lax.pmax(playing.astype(jnp.int32), axes) > 0 if axes else playing)
 
     def to_next_mark(carry: tuple[Block, Array, Array, Array]) -> tuple[Block, Array, Array, Array]:
         block, round_, mark, moments = carry
@@ -53,6 +78,8 @@ def _advance_block(kernel: Kernel, marks: Array, block: Block, span: Array) -> t
 class Programs(NamedTuple):
     start: Callable[..., Block]
     advance: Callable[..., tuple[Block, Finals, Array]]
+    start_stack: Callable[..., Block]
+    advance_stack: Callable[..., tuple[Block, Finals, Array]]
 
 
 @functools.cache
@@ -60,4 +87,9 @@ def compiled_for(backend: str) -> Programs:
     # The driver gives each core its own block. XLA's splitting of a block across the same cores only
     # adds waiting, and leaving it out changes no arithmetic.
     options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if backend == "cpu" else None
-    return Programs(jax.jit(start), jax.jit(advance, static_argnums=4, compiler_options=options))
+    return Programs(
+        jax.jit(start),
+        jax.jit(advance, static_argnums=4, compiler_options=options),
+        jax.jit(start_stack),
+        jax.jit(advance_stack, compiler_options=options),
+    )

@@ -1,11 +1,14 @@
 """What every kind of study shares."""
 
 import abc
-from typing import Annotated, Any, NamedTuple
+import copy
+from contextlib import AbstractContextManager
+from typing import Annotated, Any, NamedTuple, Self
 
 import pydantic
 from matplotlib.figure import Figure
 
+from jaxbandits.parts import Work
 from jaxbandits.tables import Table
 
 
@@ -50,3 +53,29 @@ class Study(Section):
     @abc.abstractmethod
     def report(self, results: Any) -> Report:
         """The tables and figures of what `run` returned."""
+
+
+class DividedStudy(Study):
+    """A study whose work comes in parts, so that it can be resumed and shared among machines."""
+
+    _table: Any = None
+
+    @pydantic.model_validator(mode="wrap")
+    @classmethod
+    def _keep_table(cls, table: Any, build: pydantic.ModelWrapValidatorHandler[Self]) -> Self:
+        study = build(table)
+        study._table = copy.deepcopy(table)
+        return study
+
+    @property
+    def table(self) -> Any:
+        """What the study was built from. Shards carry it, so that merging them needs no study file."""
+        return self._table
+
+    @abc.abstractmethod
+    def work(self) -> AbstractContextManager[Work]:
+        """Parts that depend on nothing but the study and the backend. Use them inside the `with` block."""
+
+    def run(self, *, progress: bool = True) -> Any:
+        with self.work() as work:
+            return work.run(progress=progress)

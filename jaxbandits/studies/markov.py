@@ -10,10 +10,11 @@ import pydantic
 from matplotlib.figure import Figure
 
 from jaxbandits import markov, plots, risk
-from jaxbandits.analysis.markov_problem import ProblemResults, solve_problem
-from jaxbandits.analysis.switching import SwitchingResults, switching_study
+from jaxbandits.analysis.markov_problem import ProblemResults, problem_work
+from jaxbandits.analysis.switching import SwitchingResults, switching_work
 from jaxbandits.machine import check_memory
-from jaxbandits.studies.base import Count, Number, Report, Section, Study, Whole, listed
+from jaxbandits.parts import Work
+from jaxbandits.studies.base import Count, DividedStudy, Number, Report, Section, Whole, listed
 from jaxbandits.studies.building import build
 
 NonNegative = Annotated[Number, pydantic.Field(ge=0)]
@@ -34,7 +35,7 @@ def float64() -> Iterator[None]:
 RiskTable = Annotated[risk.RiskMeasure, pydantic.PlainValidator(float64()(lambda table: build(risk, table)))]
 
 
-class SwitchingStudy(Study):
+class SwitchingStudy(DividedStudy):
     risks: Annotated[list[RiskTable], listed]
     sigma: Annotated[list[NonNegative], listed]
     discount: Annotated[list[Discount], listed]
@@ -45,10 +46,11 @@ class SwitchingStudy(Study):
     costs_by_state: bool = False
     seed: Annotated[Whole, pydantic.Field(ge=0)] = 0
 
-    def run(self, *, progress: bool = True) -> SwitchingResults:
+    @contextlib.contextmanager
+    def work(self) -> Iterator[Work]:
         check_memory(160 * self.arms * self.states**2, f"states = {self.states}")
         with float64():
-            return switching_study(**dict(self), progress=progress)
+            yield switching_work(**dict(self))
 
     def report(self, results: SwitchingResults) -> Report:
         figures = {}
@@ -86,7 +88,7 @@ class ArmTable(Section):
         return markov.Arm(transitions, self.costs, normalize=self.normalize)
 
 
-class MarkovStudy(Study):
+class MarkovStudy(DividedStudy):
     arms: Annotated[list[ArmTable], pydantic.Field(min_length=1)]
     discount: Discount
     risks: Annotated[list[RiskTable], listed]
@@ -134,9 +136,10 @@ class MarkovStudy(Study):
             delays=[arm.delay for arm in self.arms],
         )
 
-    def run(self, *, progress: bool = True) -> ProblemResults:
+    @contextlib.contextmanager
+    def work(self) -> Iterator[Work]:
         with float64():
-            return solve_problem(self.bandit(), self.risks, self.names(), progress=progress)
+            yield problem_work(self.bandit(), self.risks, self.names())
 
     def report(self, results: ProblemResults) -> Report:
         figure = Figure(figsize=(10, 1 + 3 * len(results.solved)), layout="constrained")

@@ -1,30 +1,28 @@
 """A comparison of policies on one environment."""
 
+import contextlib
+from collections.abc import Iterator
+
 from matplotlib.figure import Figure
 
 from jaxbandits import plots
 from jaxbandits.analysis.comparison import Comparison
-from jaxbandits.analysis.simulation import compare
-from jaxbandits.studies.base import Count, Report, Study, Whole
+from jaxbandits.analysis.simulation import comparison_work
+from jaxbandits.parts import Work
+from jaxbandits.studies.base import Count, DividedStudy, Report, Whole
 from jaxbandits.studies.building import EnvTable, PolicyTables
 
 
-class SimulationStudy(Study):
+class SimulationStudy(DividedStudy):
     env: EnvTable
     policies: PolicyTables
     horizon: Count
     repetitions: Count
     seed: Whole = 0
 
-    def run(self, *, progress: bool = True) -> Comparison:
-        return compare(
-            self.env,
-            self.policies,
-            horizon=self.horizon,
-            repetitions=self.repetitions,
-            seed=self.seed,
-            progress=progress,
-        )
+    @contextlib.contextmanager
+    def work(self) -> Iterator[Work]:
+        yield comparison_work(**dict(self), portable=True)
 
     def report(self, results: Comparison) -> Report:
         figure = Figure(figsize=(12, 4.8), layout="constrained")

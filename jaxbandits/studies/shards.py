@@ -1,0 +1,117 @@
+"""A study shared among jobs: shard I of N computes every Nth part, and merging puts them back in order."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxbandits import files
+from jaxbandits.checkpoints import difference
+from jaxbandits.parts import Work, origin
+from jaxbandits.studies.base import DividedStudy, Report
+from jaxbandits.studies.running import CHECKPOINT, Run, prepare
+
+
+class Shard(NamedTuple):
+    number: int  #: from 1
+    total: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        match = re.fullmatch(r"(\d+)/(\d+)", text.strip())
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise ValueError(f"a shard must read I/N, with I from 1 to N, got {text!r}")
+        return cls(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.total}"
+
+    def everyone(self) -> list["Shard"]:
+        return [Shard(number, self.total) for number in range(1, self.total + 1)]
+
+    def file(self, folder: Path) -> Path:
+        return folder / f"shard-{self.number}-of-{self.total}.npz"
+
+    def checkpoint(self, folder: Path) -> Path:
+        return folder / f"{CHECKPOINT}-{self.number}-of-{self.total}"
+
+
+def check_divided(run: Run) -> tuple[DividedStudy, Work]:
+    if run.work is None or not isinstance(run.study, DividedStudy):
+        raise ValueError(f"a {type(run.study).__name__} runs as a whole; it cannot have shards or hosts")
+    return run.study, run.work
+
+
+def run_shard(run: Run, shard: Shard, folder: Path, when_ready: Callable[[], None] = lambda: None) -> None:
+    """Write one shard's file. `when_ready` is called once the folder is accepted, before any work."""
+    (study, work), path = check_divided(run), shard.file(folder)
+    with files.locked(folder, path.stem):
+        if path.exists() and not run.overwrite:
+            if change := difference(_load(path)["record"], run.record):
+                raise FileExistsError(
+                    f"{path} is of a run whose {change}; choose another folder, or --overwrite"
+                )
+            run.say(f"Shard {shard} is already finished in {path}")
+            return when_ready()
+        with run.checkpoint(shard.checkpoint(folder)) as checkpoint:
+            path.unlink(missing_ok=True)
+            files.remove_drafts(folder, path.name)
+            when_ready()
+            share = work._replace(
+                parts=work.parts[shard.number - 1 :: shard.total], assemble=lambda results, _: list(results)
+            )
+            contents = {"shard": shard, "record": run.record, "table": study.table, "origin": origin()}
+            files.save_archive(
+                path, "shard", contents | {"parts": run.compute(share, checkpoint)}, overwrite=True
+            )
+            run.say(f"Wrote shard {shard} as {path}")
+
+
+def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Report:
+    """Join shard files, or folders of them, into what one whole run would write in `folder`."""
+    paths = []
+    for source in sources:
+        found = sorted(source.glob("shard-*.npz")) if source.is_dir() else [source]
+        if not found:
+            raise FileNotFoundError(f"{source} holds no finished shard")
+        paths += found
+    shards = load_all(paths)
+    record, kinds = shards[0]["record"], {cls.__name__: cls for cls in DividedStudy.__subclasses__()}
+    with prepare(kinds[record["study"]].model_validate(shards[0]["table"]), **options) as run:
+        # Any backend can join the parts, but another version might read them differently.
+        ours = run.record["versions"]["jaxbandits"]
+        if change := difference(record["versions"]["jaxbandits"], ours, "version of jaxbandits"):
+            raise ValueError(f"cannot merge {paths[0]} here: its {change}")
+        return join(run._replace(record=record), shards, folder)
+
+
+def join(run: Run, shards: list[dict[str, Any]], folder: Path) -> Report:
+    """Finish `run` from the shards that `load_all` gave."""
+    count = sum(len(shard["parts"]) for shard in shards)
+    results = (shards[position % len(shards)]["parts"].pop(0) for position in range(count))
+    return run.complete(folder, lambda: check_divided(run)[1].assemble(results, shards[0]["origin"]))
+
+
+def load_all(paths: Sequence[Path]) -> list[dict[str, Any]]:
+    """The contents of one run's shards, in order. Any that is missing, doubled or mismatched is named."""
+    found: dict[Shard, tuple[Path, dict[str, Any]]] = {}
+    for path in paths:
+        contents = _load(path)
+        shard = Shard(*contents["shard"])
+        first, (first_path, first_contents) = next(iter(found.items()), (shard, (path, contents)))
+        change = difference(shard.total, first.total, "number of shards")
+        if change := change or difference(contents["record"], first_contents["record"]):
+            raise ValueError(f"shard {shard} in {path} does not match {first_path}: its {change}")
+        if shard in found:
+            raise ValueError(f"shard {shard} is given twice, as {found[shard][0]} and as {path}")
+        found[shard] = path, contents
+    if missing := [str(each) for each in shard.everyone() if each not in found]:
+        raise ValueError(f"missing shard{'s' * (len(missing) > 1)} {', '.join(missing)}")
+    return [found[each][1] for each in shard.everyone()]
+
+
+def _load(path: Path) -> dict[str, Any]:
+    kind, contents = files.load_archive(path)
+    if kind != "shard":
+        raise ValueError(f"{path} holds a {kind}, not a shard")
+    return contents
