@@ -1,0 +1,137 @@
+"""From the axes of a sweep to the cases that its cells stand for."""
+
+import functools
+import inspect
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import numpy as np
+
+from jaxbandits.analysis.simulation import Case
+from jaxbandits.envs import Environment
+from jaxbandits.machine import check_memory
+from jaxbandits.policies import BasePolicy
+from jaxbandits.provenance import describe, label_of
+from jaxbandits.validation import Parameterized
+
+Path = tuple[str, ...]
+_BYTES_OF_A_CELL = 60_000  # its modules, job and curves
+
+
+class Grid(NamedTuple):
+    axes: dict[str, list]  #: the labels along each axis, `policy` first
+    cases: list[Case]  #: each once, though a policy may ignore an axis
+    cells: np.ndarray  #: the number of each cell's case
+
+
+def make_grid(
+    env: Environment, policies: Mapping[str, BasePolicy], horizon: int | None, over: Mapping[str, Any]
+) -> Grid:
+    if not isinstance(over, Mapping) or not over or not all(isinstance(name, str) for name in over):
+        raise ValueError(f"a sweep needs a dictionary from parameter names to their values, got {over!r}")
+    if horizon is None and "horizon" not in over:
+        raise ValueError("a sweep needs a horizon, or an axis of horizons")
+    axes, values = {"policy": list(policies)}, []
+    for name, given in over.items():
+        axes[name], axis_values = _labelled(name, given)
+        values.append(axis_values)
+    shape = tuple(map(len, axes.values()))
+    check_memory(math.prod(shape) * _BYTES_OF_A_CELL, f"a sweep of {math.prod(shape)} cells")
+
+    # Subject 0 is the environment; the policies follow.
+    subjects = [("env", env), *(("policy", policy) for policy in policies.values())]
+    targets = _targets(list(over), subjects)
+
+    @functools.cache
+    def variant(subject: int, choices: tuple[int, ...]) -> Any:
+        changes = zip(targets[subject].items(), choices, strict=True)
+        return _replaced(subjects[subject][1], {path: values[axis][i] for (path, axis), i in changes})
+
+    numbers: dict[tuple, int] = {}
+    cases: list[Case] = []
+    cells = np.empty(shape, int)
+    for policy, *position in np.ndindex(shape):
+        modules = [variant(i, tuple(position[axis] for axis in targets[i].values())) for i in (0, policy + 1)]
+        chosen: Any = {name: axis[i] for name, axis, i in zip(over, values, position, strict=True)}
+        case = Case(modules[0], modules[1], chosen.get("horizon", horizon))
+        number = numbers.setdefault(tuple(map(id, case)), len(cases))
+        cases += [case] * (number == len(cases))
+        cells[policy, *position] = number
+    return Grid(axes, cases, cells)
+
+
+def _labelled(name: str, given: Any) -> tuple[list, list]:
+    """Labels and values. Numbers label themselves; anything else is given by its text."""
+    if isinstance(given, Mapping):
+        labels, values = list(map(str, given)), list(given.values())
+    elif (isinstance(given, Sequence) and not isinstance(given, str)) or (eqx.is_array(given) and given.ndim):
+        values = list(np.asarray(given) if eqx.is_array(given) else given)
+        labels = [
+            label_of(value) if isinstance(value, Parameterized) else describe(value) for value in values
+        ]
+        if not all(type(label) in (int, float) for label in labels):
+            labels = list(map(str, labels))
+    else:
+        raise ValueError(f"the axis {name} must be a list of values, got {given!r}")
+    if not labels or len(set(labels)) < len(labels):
+        raise ValueError(f"the axis {name} must have one or more values, each once, got {labels}")
+    return labels, values
+
+
+def _targets(names: list[str], subjects: list[tuple[str, Any]]) -> list[dict[Path, int]]:
+    """For each subject, the parameters that are swept, and by which axis."""
+    paths = [[(root, *path) for path in _parameters(module)] for root, module in subjects]
+    targets: list[dict[Path, int]] = [{} for _ in subjects]
+    for axis, name in enumerate(names):
+        if name == "horizon":
+            continue
+        if name == "policy":
+            raise ValueError("policy is not a parameter; give the policies to compare with their labels")
+        parts = tuple(name.split("."))
+        # A full path names one parameter; its ending may name several.
+        found = [[parts] if parts in own else [p for p in own if p[-len(parts) :] == parts] for own in paths]
+        if not any(found):
+            known = dict.fromkeys(".".join(path) for own in paths for path in own)
+            raise ValueError(f"cannot sweep {name}; choose from {', '.join([*known, 'horizon'])}")
+        if (found[0] and any(found[1:])) or max(map(len, found)) > 1:
+            meanings = dict.fromkeys(".".join(path) for own in found for path in own)
+            raise ValueError(f"{name} is ambiguous; write {' or '.join(meanings)}")
+        for target, own in zip(targets, found, strict=True):
+            for _, *path in own:
+                for other, other_axis in target.items():
+                    if all(a == b for a, b in zip(path, other, strict=False)):
+                        raise ValueError(f"{names[other_axis]} and {name} sweep the same parameter")
+                target[tuple(path)] = axis
+    return targets
+
+
+def _arguments(module: Parameterized) -> list[str]:
+    return list(inspect.signature(type(module).__init__).parameters)[1:]
+
+
+def _can_rebuild(module: Parameterized) -> bool:
+    """Whether it keeps all that its constructor took. If not, only the modules inside it can be changed."""
+    return all(hasattr(module, name) for name in _arguments(module))
+
+
+def _parameters(module: Any) -> Iterator[Path]:
+    if isinstance(module, Parameterized):
+        for name in _arguments(module):
+            if _can_rebuild(module):
+                yield (name,)
+            yield from ((name, *rest) for rest in _parameters(getattr(module, name, None)))
+
+
+def _replaced(module: Any, changes: dict[Path, Any]) -> Any:
+    """All at once and through the constructors, which check values together and derive other fields."""
+    if () in changes or not changes:
+        return changes.get((), module)
+    new = {
+        name: _replaced(getattr(module, name), {p[1:]: value for p, value in changes.items() if p[0] == name})
+        for name, *_ in changes
+    }
+    if _can_rebuild(module):
+        return type(module)(**{name: getattr(module, name) for name in _arguments(module)} | new)
+    return eqx.tree_at(lambda old: [getattr(old, name) for name in new], module, list(new.values()))
