@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandits import files
-from jaxbandits.analysis.result import Metric, Result, summary_table
+from jaxbandits.analysis.result import Metric, Result, RiskMetric, risk_headings, summary_table
 from jaxbandits.intervals import Estimate, mean_of, paired_rates
 from jaxbandits.tables import Table
 
@@ -28,27 +28,36 @@ class Comparison(Mapping[str, Result], files.Saved):
     def __len__(self) -> int:
         return len(self._results)
 
-    def difference(self, first: str, second: str, metric: Metric = "relative_regret") -> Estimate:
-        """`first` less `second`, paired by episode, which narrows the interval."""
-        ours, theirs = self[first].per_episode(metric), self[second].per_episode(metric)
+    def difference(
+        self, first: str, second: str, metric: Metric | RiskMetric = "relative_regret", **level: float
+    ) -> Estimate:
+        """`first` less `second`, paired by episode, which narrows the interval.
+
+        "mean_variance_regret" takes the keyword `rho`, and "cvar_regret" takes `tail`.
+        """
+        ours, theirs = (self[label].per_episode(metric, **level) for label in (first, second))
         if metric == "survival":
             return paired_rates(ours, theirs)
         return self[first].where_defined(metric, mean_of(ours.astype(np.float64) - theirs), -1)
 
-    def table(self) -> Table:
-        """Final values, a row for each policy."""
-        return summary_table(self._results)
+    def table(self, *, rho: float | None = None, tail: float | None = None) -> Table:
+        """Final values, a row for each policy. `rho` adds mean-variance regret, and `tail` CVaR regret."""
+        return summary_table(self._results, rho, tail)
 
-    def differences(self) -> Table:
-        """Paired differences in every metric, a row for each pair of policies."""
+    def differences(self, *, rho: float | None = None, tail: float | None = None) -> Table:
+        """Paired differences in the metrics of `table`, a row for each pair of policies."""
         labels = list(self)
         return Table(
             [
                 {"policy": first, "minus": second}
-                | {m: self.difference(first, second, m) for m in self[first].metrics}
+                | {
+                    m: self.difference(first, second, m, **level)
+                    for m, level in self[first].columns(rho, tail).items()
+                }
                 for i, first in enumerate(labels)
                 for second in labels[i + 1 :]
-            ]
+            ],
+            headings=risk_headings(rho, tail),
         )
 
     def curves(self) -> Table:

@@ -1,13 +1,16 @@
 """One policy's episodes, and the estimates that follow from them."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from jaxbandits import files
+from jaxbandits.analysis import risk_regret
 from jaxbandits.analysis.yardsticks import BestArmResults, Yardstick
 from jaxbandits.engine.curves import CurveSums
+from jaxbandits.envs.distributions import Atoms, Distributions, Normal
 from jaxbandits.intervals import Estimate, mean_of, moments, student, wilson
 from jaxbandits.tables import Table
 
@@ -18,6 +21,12 @@ METRICS: dict[Metric, str] = {
     "regret": "classic regret",
     "normalized_regret": "normalized regret (Eq. 2)",
     "relative_regret": "relative regret (Eq. 3)",
+}
+#: These take a level, `rho` or `tail`, and have no curve.
+RiskMetric = Literal["mean_variance_regret", "cvar_regret"]
+_RISK_REGRETS: dict[str, Callable[..., np.ndarray]] = {
+    "mean_variance_regret": risk_regret.mean_variance_regret,
+    "cvar_regret": risk_regret.cvar_regret,
 }
 
 
@@ -42,6 +51,7 @@ class Result(files.Saved):
     sums: CurveSums
     best_arm: BestArmResults
     settings: dict[str, Any]  #: the environment, policy, sizes, seed, backend and library versions
+    arms: Distributions | None = None  #: from `Environment.distributions`
 
     @property
     def ruin_times(self) -> np.ndarray:
@@ -53,6 +63,15 @@ class Result(files.Saved):
         """Those worth a column: survival where there is ruin, regrets where arms have means."""
         hidden = ["survival"] * (self.settings["initial_budget"] is None)
         return [m for m in METRICS if m not in hidden and not ("regret" in m and np.isnan(self.best_mean[0]))]
+
+    def columns(self, rho: float | None, tail: float | None) -> dict[Metric | RiskMetric, dict[str, float]]:
+        """`metrics`, then each risk-aware regret whose level is given, with the keywords that it takes."""
+        columns: dict[Metric | RiskMetric, dict[str, float]] = {metric: {} for metric in self.metrics}
+        if rho is not None:
+            columns["mean_variance_regret"] = {"rho": rho}
+        if tail is not None:
+            columns["cvar_regret"] = {"tail": tail}
+        return columns
 
     def survival_rate(self) -> Estimate:
         """The share of episodes not ruined, with Wilson's interval."""
@@ -78,14 +97,26 @@ class Result(files.Saved):
         """Eq. 3 of the gambler paper: 1 - mean final budget / the best arm's expected budget."""
         return self.estimate("relative_regret")
 
-    def estimate(self, metric: Metric) -> Estimate:
+    def mean_variance_regret(self, rho: float) -> Estimate:
+        """The horizon times the shortfall from the best arm of rho mean - variance, all pulls pooled."""
+        return self.estimate("mean_variance_regret", rho=rho)
+
+    def cvar_regret(self, tail: float) -> Estimate:
+        """The pulls' summed shortfalls from the best arm, in the mean of the lowest `tail` of the mass."""
+        return self.estimate("cvar_regret", tail=tail)
+
+    def estimate(self, metric: Metric | RiskMetric, **level: float) -> Estimate:
         """A metric's value at the horizon."""
         if metric == "survival":
             return self.survival_rate()
-        return self.where_defined(metric, mean_of(self.per_episode(metric)), -1)
+        return self.where_defined(metric, mean_of(self.per_episode(metric, **level)), -1)
 
-    def per_episode(self, metric: Metric) -> np.ndarray:
+    def per_episode(self, metric: Metric | RiskMetric, **level: float) -> np.ndarray:
         """Shape [R]: the values whose mean is the metric."""
+        if metric in _RISK_REGRETS:
+            if self.arms is None:
+                return np.full(len(self.ruined), np.nan)
+            return _RISK_REGRETS[metric](self.arms, self.pulls, int(self.rounds[-1]), **level)
         check_metric(metric)
         if metric == "relative_regret":
             return self.best_arm.budget.shortfalls(self.final_budget)
@@ -114,10 +145,12 @@ class Result(files.Saved):
             estimate = self.best_arm.survival.shortfall_curve(*kept, count)
         return self.where_defined(metric, estimate, slice(None))
 
-    def where_defined(self, metric: Metric, estimate: Estimate, marks: int | slice) -> Estimate:
+    def where_defined(self, metric: Metric | RiskMetric, estimate: Estimate, marks: int | slice) -> Estimate:
         """`estimate`, with NaN and a reason wherever the metric has no meaning."""
         if metric in ("survival", "budget"):
             return estimate
+        if metric in _RISK_REGRETS:
+            return estimate.undefined_where(self.arms is None, "the arms have no fixed distributions")
         estimate = estimate.undefined_where(np.isnan(self.best_mean[0]), "the arms have no fixed means")
         if metric == "regret":
             return estimate
@@ -139,9 +172,9 @@ class Result(files.Saved):
         headroom = self.best_mean.mean(dtype=np.float64) - low
         return self.rounds * (headroom if headroom > 0 else np.nan)
 
-    def table(self) -> Table:
-        """The final values, as one row."""
-        return summary_table({self.settings["policy"]["name"]: self})
+    def table(self, *, rho: float | None = None, tail: float | None = None) -> Table:
+        """The final values, as one row. `rho` adds mean-variance regret, and `tail` CVaR regret."""
+        return summary_table({self.settings["policy"]["name"]: self}, rho, tail)
 
     def __repr__(self) -> str:
         return str(self.table())
@@ -151,23 +184,33 @@ class Result(files.Saved):
 
     def to_tree(self) -> dict[str, Any]:
         best_arm = {name: yardstick._asdict() for name, yardstick in self.best_arm._asdict().items()}
-        return vars(self) | {"sums": self.sums._asdict(), "best_arm": best_arm}
+        arms = None if self.arms is None else {k: np.asarray(v) for k, v in self.arms._asdict().items()}
+        return vars(self) | {"sums": self.sums._asdict(), "best_arm": best_arm, "arms": arms}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Result":
         best_arm = BestArmResults(**{name: Yardstick(**parts) for name, parts in tree["best_arm"].items()})
         parts: dict[str, Any] = {"sums": CurveSums(**tree["sums"]), "best_arm": best_arm}
+        if arms := tree.get("arms"):
+            parts["arms"] = (Normal if "sigma" in arms else Atoms)(**arms)
         return cls(**tree | parts)
 
 
-def summary_table(results: dict[str, Result]) -> Table:
+def risk_headings(rho: float | None, tail: float | None) -> dict[str, str]:
+    return {
+        "mean_variance_regret": f"mean-variance regret (rho = {rho})",
+        "cvar_regret": f"CVaR regret (tail = {tail})",
+    }
+
+
+def summary_table(results: dict[str, Result], rho: float | None = None, tail: float | None = None) -> Table:
     """A row of final values for each labelled result."""
     first = next(iter(results.values()))
     budget = "total reward" if first.settings["initial_budget"] is None else "final budget"
     rows = [
         {"policy": label}
-        | {metric: result.estimate(metric) for metric in first.metrics}
+        | {metric: result.estimate(metric, **level) for metric, level in first.columns(rho, tail).items()}
         | {name: mean_of(values) for name, values in result.outcomes.items()}
         for label, result in results.items()
     ]
-    return Table(rows, headings={**METRICS, "budget": budget})  # type: ignore[dict-item]
+    return Table(rows, headings={**METRICS, "budget": budget, **risk_headings(rho, tail)})  # type: ignore[dict-item]

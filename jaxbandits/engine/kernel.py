@@ -175,5 +175,4 @@ class Kernel:
 def _rescale(env: Environment, reward: Array) -> Array:
     if env.reward_range is None:
         return reward
-    low, high = env.reward_range
-    return (reward == high).astype(jnp.int32) if env.binary else (reward - low) / (high - low)
+    return (reward == env.reward_range[1]).astype(jnp.int32) if env.binary else Terms.of(env).seen(reward)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from jax import Array
 
+from jaxbandits.envs.distributions import Distributions
 from jaxbandits.numerics import Random
 from jaxbandits.validation import Parameterized
 
@@ -13,6 +14,7 @@ class Environment(Parameterized):
     """Arms for one episode; the engine batches them. A subclass gives `num_arms` and `step`."""
 
     #: The least and greatest reward. Policies see rewards rescaled from it to [0, 1]; with None, as they are.
+    #: Where the range follows from data, make it a property that returns two arrays.
     reward_range: ClassVar[tuple[float, float] | None] = None
     #: Whether each reward is an end of the range, and an integer. Sums are then kept as exact counts.
     binary: ClassVar[bool] = False
@@ -45,6 +47,16 @@ class Environment(Parameterized):
     def episode_means(self, state: Any) -> Array | None:
         """Each arm's mean reward in the episode with this state. With None, regrets are undefined."""
         return self.means
+
+    @property
+    def support(self) -> Any:
+        """Every reward that any arm can pay, if they are finitely many. Repeats and order do not matter."""
+        return self.reward_range if self.binary else None
+
+    @property
+    def distributions(self) -> Distributions | None:
+        """Each arm's distribution, if it is fixed. With None, mean-variance and CVaR regret are undefined."""
+        return None
 
     def observe(self, state: Any) -> Any:
         """The part of the state that policies see, as `step.observation`."""

@@ -3,9 +3,11 @@
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandits.envs.base import Environment
+from jaxbandits.envs.distributions import Atoms
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.choice import look_up
 from jaxbandits.validation import parameter
@@ -37,6 +39,11 @@ class TwoOutcomes(Environment):
     def means(self) -> Array:
         low, high = self.reward_range
         return low + (high - low) * self.p
+
+    @property
+    def distributions(self) -> Atoms:
+        p = np.asarray(self.p, float)
+        return Atoms.from_rows(self.reward_range, np.stack([1 - p, p], axis=1))
 
 
 class Bernoulli(TwoOutcomes):

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbandits.envs.base import Environment
 from jaxbandits.markov import Bandit
 from jaxbandits.numerics import Random
+from jaxbandits.numerics.random import draw_thresholds
 from jaxbandits.numerics.total import Total
 from jaxbandits.validation import Range, is_traced
 
@@ -45,7 +46,7 @@ class Markov(Environment):
 
     bandit: Bandit
     start: Array
-    thresholds: Array  # [K, n, n]: a draw moves past each state whose threshold it reaches
+    thresholds: Array  # [K, n, n]
     costs: Array  # [K, n, n]
 
     def __init__(self, bandit: Bandit, start: Sequence[int] | Array | None = None) -> None:
@@ -56,10 +57,7 @@ class Markov(Environment):
             "start", [0] * len(bandit.arms) if start is None else start
         )
         self.costs = stack_padded([arm.move_costs for arm in bandit.arms], 0)
-        chances = stack_padded([arm.transitions for arm in bandit.arms], 0)
-        # A state of probability 0 must get no share of the draw, however the sums are rounded.
-        ends = lax.cummax(jnp.where(chances > 0, chances.cumsum(axis=2), 0), axis=2)
-        self.thresholds = jnp.where(ends == ends[..., -1:], 2, ends)
+        self.thresholds = jnp.asarray(draw_thresholds(stack_padded([a.transitions for a in bandit.arms], 0)))
 
     def validate(self) -> None:
         super().validate()

@@ -9,7 +9,7 @@ from jaxbandits.numerics import Random
 
 
 class EnvironmentWrapper(Environment):
-    """Behaves as `env` wherever a subclass does not say otherwise."""
+    """Behaves as `env` wherever a subclass does not say otherwise, except that it has no `distributions`."""
 
     env: Environment
 
@@ -41,6 +41,10 @@ class EnvironmentWrapper(Environment):
     @property
     def means(self) -> Array | None:
         return self.env.means
+
+    @property
+    def support(self) -> Any:
+        return self.env.support
 
     def init(self, random: Random) -> Any:
         return self.env.init(random)

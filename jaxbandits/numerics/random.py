@@ -1,7 +1,7 @@
 """Counter-based random numbers: each is a function of seed, repetition, round and purpose alone."""
 
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandits.numerics.variates import gamma_from_normal, normal_from_uniform
+from jaxbandits.validation import is_traced
 
 BELOW_ONE = np.float32(1 - 2**-24)
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -39,6 +40,15 @@ def _normal_from_bits(bits: Array) -> Array:
     # The top 24 bits as an odd integer, so the draw is symmetric about 0 and never infinite.
     odd = (bits.astype(jnp.int32) >> np.int32(7)) | np.int32(1)
     return normal_from_uniform(odd.astype(jnp.float32) * np.float32(2**-24))
+
+
+def draw_thresholds(chances: Any) -> Any:
+    """Along the last axis, a uniform draw moves past each outcome whose threshold it reaches."""
+    xp, running_max = (jnp, lax.cummax) if is_traced(chances) else (np, np.maximum.accumulate)
+    chances = xp.asarray(chances)
+    # An outcome of probability 0 must get no share of the draw, however the sums are rounded.
+    ends = running_max(xp.where(chances > 0, chances.cumsum(axis=-1), 0), axis=chances.ndim - 1)
+    return xp.where(ends == ends[..., -1:], 2, ends)
 
 
 def seed_words(key: Array) -> Array:
@@ -92,9 +102,22 @@ class Random(NamedTuple):
         """A draw from [0, 1), so `uniform() < p` never holds at p = 0 and always holds at p = 1."""
         return uniform_from_bits(self.bits()[0])
 
+    def integer(self, count: ArrayLike) -> Array:
+        """A draw from 0 to `count` - 1. Each has a chance within 2^-32 of 1 / `count`."""
+        half, mask = np.uint32(16), np.uint32(0xFFFF)
+        (a, b), (c, d) = ((x >> half, x & mask) for x in (self.bits()[0], jnp.asarray(count, jnp.uint32)))
+        # The upper word of the 64-bit product, from 16-bit halves.
+        middle = a * d + (b * d >> half)
+        return (a * c + (middle >> half) + ((b * c + (middle & mask)) >> half)).astype(jnp.int32)
+
     def normal(self) -> Array:
         """A standard normal draw."""
         return _normal_from_bits(self.bits()[0])
+
+    def normal_pair(self) -> tuple[Array, Array]:
+        """Two independent standard normal draws, for the price of one."""
+        normals = _normal_from_bits(self.pair())
+        return normals[..., 0], normals[..., 1]
 
     def beta(self, a: Array, b: Array, *, below_one: ArrayLike = True) -> Array:
         """A Beta(a, b) draw.
@@ -102,11 +125,11 @@ class Random(NamedTuple):
         Shapes below 1 cost a second random number. `below_one=False` promises that there are none; it
         may be a traced scalar.
         """
-        normals = _normal_from_bits(self.pair())
+        normals = self.normal_pair()
 
         def draw(a: Array, b: Array, shrinkage: ArrayLike = 1.0) -> Array:
-            first = gamma_from_normal(a, normals[..., 0])
-            return first / (first + gamma_from_normal(b, normals[..., 1]) * shrinkage)
+            first = gamma_from_normal(a, normals[0])
+            return first / (first + gamma_from_normal(b, normals[1]) * shrinkage)
 
         def draw_with_small_shapes() -> Array:
             # Gamma(a) is Gamma(a + 1) U^(1/a). In logs, since both powers can underflow.

@@ -18,12 +18,23 @@ class Terms(NamedTuple):
     low: Any = 0.0
     span: Any = 1.0
     break_even: Any = 0.5  #: the mean reward, as a policy sees it, above which an arm is positive
+    sigma: Any = 0.5  #: the scale of noise to assume, as a policy sees it: half the range, or else 1
+    binary: bool = False  #: whether every reward is seen as 0 or 1
 
     @classmethod
     def of(cls, env: Environment) -> "Terms":
-        low, high = env.reward_range or (0, 1)
-        budget = 0 if env.initial_budget is None else env.initial_budget
-        return cls(jnp.asarray(budget, jnp.float32), low, high - low, (env.break_even - low) / (high - low))
+        scale = cls(sigma=1.0) if env.reward_range is None else cls.for_range(*env.reward_range)
+        budget = jnp.asarray(0 if env.initial_budget is None else env.initial_budget, jnp.float32)
+        return scale._replace(initial_budget=budget, break_even=scale.seen(env.break_even), binary=env.binary)
+
+    @classmethod
+    def for_range(cls, low: Any, high: Any) -> "Terms":
+        """Where the range is a single value, rewards are seen as 0."""
+        return cls(low=low, span=high - low + (high == low))
+
+    def seen(self, reward: Any) -> Any:
+        """A reward, or a mean of rewards, as a policy sees it."""
+        return (reward - self.low) / self.span
 
 
 class Step(NamedTuple):
@@ -75,6 +86,10 @@ class BasePolicy(Parameterized):
 
     #: Set this where the formula assumes rewards in [0, 1].
     needs_bounded_rewards: ClassVar[bool] = False
+    #: Set this where the formula assumes that each reward is a win or a loss.
+    needs_binary_rewards: ClassVar[bool] = False
+    #: Set this where the formula assumes that each reward moves the budget by +1 or -1.
+    needs_unit_stakes: ClassVar[bool] = False
     #: Set this where the formula reads the budget as a distance from ruin.
     needs_budget: ClassVar[bool] = False
 
@@ -83,8 +98,14 @@ class BasePolicy(Parameterized):
         name, env_name = type(self).__name__, type(env).__name__
         if self.needs_bounded_rewards and env.reward_range is None:
             raise ValueError(f"{name} needs bounded rewards, and {env_name} declares no range")
+        if self.needs_binary_rewards and not env.binary:
+            raise ValueError(
+                f"{name} needs arms that either win or lose, and those of {env_name} pay otherwise"
+            )
         if self.needs_budget and env.initial_budget is None:
             raise ValueError(f"{name} weighs a budget against ruin, and {env_name} has no budget")
+        if self.needs_unit_stakes and not (env.binary and env.reward_range == (-1, 1)):
+            raise ValueError(f"{name} needs arms that pay +1 or -1, and those of {env_name} pay otherwise")
         return self
 
 

@@ -10,6 +10,7 @@ from jax import Array
 from jaxbandits import markov
 from jaxbandits.envs import Environment
 from jaxbandits.envs.markov import Markov, stack_padded
+from jaxbandits.envs.wrapper import EnvironmentWrapper
 from jaxbandits.markov.assessment import check_indices, index_tie
 from jaxbandits.markov.exact import check_policy
 from jaxbandits.markov.indices import Method
@@ -41,6 +42,8 @@ class _ByTable(Policy):
 
 class _ForMarkovArms(Recipe):
     def prepare(self, env: Environment, horizon: int) -> Policy:
+        while isinstance(env, EnvironmentWrapper):
+            env = env.env
         if not isinstance(env, Markov):
             raise ValueError(f"{type(self).__name__} needs Markov arms, and got {type(env).__name__}")
         return self.for_bandit(env.bandit)
