@@ -12,17 +12,32 @@ from jaxbandits.policies.gambler import (
     PositiveGambler,
     SafetyThreshold,
 )
-from jaxbandits.policies.greedy import EmpiricalMeans, EmpiricalSum, EpsilonGreedy
+from jaxbandits.policies.gaussian import GaussianThompson, GaussianUCB
+from jaxbandits.policies.gittins import Gittins
+from jaxbandits.policies.greedy import (
+    DecayingEpsilon,
+    EmpiricalMeans,
+    EmpiricalSum,
+    EpsilonGreedy,
+    ExploreThenCommit,
+    Uniform,
+)
+from jaxbandits.policies.histogram import CVaRThompson, CVaRUCB, MaRaB, NonParametricThompson
 from jaxbandits.policies.markov import FollowIndices, FollowTable, MarkovIndex, MarkovOptimal
 from jaxbandits.policies.neural import Neural
 from jaxbandits.policies.optimal import BayesOptimal
 from jaxbandits.policies.ruin_aware import RuinAware
 from jaxbandits.policies.softmax import Boltzmann, Exp3, SoftElim, Softmax
-from jaxbandits.policies.ucb import KLUCB, UCB1
+from jaxbandits.policies.ucb import IMED, KLUCB, MOSS, UCB1
+from jaxbandits.policies.variance import MVLCB, UCBV, MeanVarianceThompson, UCBTuned, VariancePolicy
 
 __all__ = [
+    "IMED",
     "KLUCB",
+    "MOSS",
+    "MVLCB",
     "UCB1",
+    "UCBV",
     "ArmStatistics",
     "BanditGambler",
     "BasePolicy",
@@ -31,21 +46,31 @@ __all__ = [
     "BestArm",
     "BestNegativeArm",
     "Boltzmann",
+    "CVaRThompson",
+    "CVaRUCB",
+    "DecayingEpsilon",
     "EmpiricalMeans",
     "EmpiricalSum",
     "EpsilonGreedy",
     "Exp3",
     "Exploit",
     "ExploitUCB",
+    "ExploreThenCommit",
     "FixedArm",
     "FollowIndices",
     "FollowTable",
     "GamblerBayesUCB",
     "GamblerUCB",
+    "GaussianThompson",
+    "GaussianUCB",
+    "Gittins",
     "IndexPolicy",
+    "MaRaB",
     "MarkovIndex",
     "MarkovOptimal",
+    "MeanVarianceThompson",
     "Neural",
+    "NonParametricThompson",
     "Policy",
     "PositiveGambler",
     "RuinAware",
@@ -55,6 +80,9 @@ __all__ = [
     "Step",
     "Terms",
     "Thompson",
+    "UCBTuned",
+    "Uniform",
+    "VariancePolicy",
     "WorstArm",
     "WorstPositiveArm",
 ]

@@ -1,9 +1,11 @@
-"""Upper confidence bounds."""
+"""Upper confidence bounds on the mean, and their relative IMED."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.numerics import kl_upper_bound
+from jaxbandits.numerics.folds import peak
+from jaxbandits.numerics.random import BELOW_ONE
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
 from jaxbandits.validation import parameter
 
@@ -27,3 +29,29 @@ class KLUCB(IndexPolicy):
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         level = step.log_t + self.c * jnp.log(jnp.maximum(step.log_t, 1))
         return kl_upper_bound(arm.mean, level / arm.pulls)
+
+
+class MOSS(IndexPolicy):
+    """Plays the largest s/n + sqrt(alpha max(ln(horizon / (K n)), 0) / n), on K arms."""
+
+    alpha: Array = parameter(1.0, low=0)
+
+    def score(self, arm: ArmStatistics, step: Step) -> Array:
+        level = jnp.log(jnp.maximum(step.horizon / (step.num_arms * arm.pulls), 1))
+        return arm.mean + jnp.sqrt(self.alpha) * jnp.sqrt(level / arm.pulls)
+
+
+class IMED(IndexPolicy):
+    """Plays the least n kl(s/n, the best s/n) + ln n, where kl is the divergence of Bernoulli arms."""
+
+    needs_bounded_rewards = True
+
+    def summarize(self, arms: ArmStatistics, step: Step) -> Array:
+        return peak(arms.mean)
+
+    def score(self, arm: ArmStatistics, step: Step) -> Array:
+        best, gap = step.summary, step.summary - arm.mean
+        # In the gap, so that the divergence between close means survives float32.
+        wins = arm.successes * jnp.log1p(-jnp.minimum(gap / best, BELOW_ONE))
+        losses = arm.failures * jnp.log1p(gap / jnp.maximum(1 - best, 0))
+        return -jnp.where(gap > 0, wins + losses, 0) - jnp.log(arm.pulls)
