@@ -46,6 +46,19 @@ def difference(theirs: Any, ours: Any, name: str = "") -> str | None:
     return None if theirs == ours else f"{name} is {theirs!r:.200}, not {ours!r:.200}"
 
 
+def saved_files(folder: Path) -> list[Path]:
+    return [*folder.glob("finished-*.npz"), *folder.glob("begun.npz")]
+
+
+def discard(folder: Path) -> None:
+    """Remove a checkpoint, and only that: a user may have had a folder of this name."""
+    # The record goes first, so that whatever a kill leaves is never used.
+    for path in [folder / RECORD, *saved_files(folder)]:
+        path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
 class Checkpoint(Ledger):
     """The folder of an unfinished run. Workers only hand over references; the waiting thread writes."""
 
@@ -62,7 +75,7 @@ class Checkpoint(Ledger):
                 raise
             self.earlier, self.begun, self.resumed = {}, {}, False
         if not self.resumed:
-            self.remove()
+            discard(folder)
             with files.atomic_write(folder / RECORD, overwrite=True) as file:
                 file.write(json.dumps(record, indent=1).encode())
         files.remove_drafts(folder, RECORD, "*.npz")
@@ -78,7 +91,7 @@ class Checkpoint(Ledger):
                 f"{self.folder} holds an unfinished run whose {change}; "
                 "repeat its command, choose another folder, or discard it with --overwrite"
             )
-        for path in self.saved_files():
+        for path in saved_files(self.folder):
             try:
                 contents = files.load_archive(path)[1]
             except ValueError as error:
@@ -127,14 +140,3 @@ class Checkpoint(Ledger):
 
     def _write(self, name: str, contents: dict[str, Any]) -> None:
         files.save_archive(self.folder / f"{name}.npz", "checkpoint", contents, overwrite=True)
-
-    def saved_files(self) -> list[Path]:
-        return [*self.folder.glob("finished-*.npz"), *self.folder.glob("begun.npz")]
-
-    def remove(self) -> None:
-        """Only our own files: a user may have had a folder of this name."""
-        # The record goes first, so that whatever a kill leaves is never used.
-        for path in [self.folder / RECORD, *self.saved_files()]:
-            path.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            self.folder.rmdir()

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import pydantic
 
 from jaxbandits import files
-from jaxbandits.checkpoints import RECORD, Checkpoint, difference, read_record
+from jaxbandits.checkpoints import RECORD, Checkpoint, difference, discard, read_record, saved_files
 from jaxbandits.machine import describe_devices
 from jaxbandits.parts import Work, origin
 from jaxbandits.plots.style import save_figure
@@ -83,8 +83,9 @@ class Run(NamedTuple):
         with files.locked(folder):
             if self.is_finished(folder):
                 self.say(f"This run is already finished in {folder}; --overwrite repeats it")
-                results = load(folder / RESULTS)
-                return self._write_report(results, folder, overwrite=False)
+                if not (folder / CHECKPOINT / RECORD).exists():
+                    discard(folder / CHECKPOINT)  # it may have been killed while tidying up
+                return self._write_report(load(folder / RESULTS), folder, overwrite=False)
             with self.checkpoint(folder / CHECKPOINT) as checkpoint:
                 results = join() if join else self.compute(self.work, checkpoint)
                 (folder / RECORD).unlink(missing_ok=True)
@@ -123,10 +124,10 @@ class Run(NamedTuple):
             if isinstance(error, KeyboardInterrupt | OSError):
                 with contextlib.suppress(OSError):  # the disk may be what failed
                     checkpoint.save()
-            if not checkpoint.saved_files() and not (folder.parent / RESULTS).exists():
-                checkpoint.remove()
+            if not saved_files(folder) and not (folder.parent / RESULTS).exists():
+                discard(folder)
             raise
-        checkpoint.remove()
+        discard(folder)
 
     def compute(self, work: Work | None, checkpoint: Checkpoint) -> Any:
         self.say(f"Running on {describe_devices()}")
