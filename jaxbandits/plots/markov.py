@@ -76,6 +76,7 @@ def indices(results: ProblemResults, risk: int = 0, *, ax: Axes | None = None) -
     set_tick_labels(ax, ticks, slanted=len(ticks) > 4)
     ax.xaxis.grid(False)
     ax.set(ylabel="index (reward a step)", title=entry["risk"])
-    key = [Line2D([], [], color="0.4", **plain | {"marker": "o"} | look) for look in looks.values()]
+    plain |= {"color": "0.4", "marker": "o"}
+    key = [Line2D([], [], **plain | look) for look in looks.values()]
     add_legend(ax, [*markers, *key], [*entry["indices"], *looks])
     return ax
