@@ -64,6 +64,13 @@ def test_cells_of_many_blocks_and_of_other_shapes():
             assert_cell_is(found.sel(horizon=horizon, p=label), expected)
 
 
+def test_risk_aware_regrets():
+    found = sweep(ENV, UCB1, {"budget": [2, 5]}, rho=1, tail=0.5, **SIZES).sel(budget=5)
+    expected = jb.simulate(ENV, UCB1, **SIZES)
+    assert found.estimate("cvar_regret") == expected.cvar_regret(0.5)
+    assert found.estimate("mean_variance_regret") == expected.mean_variance_regret(1)
+
+
 def test_random_problems_get_a_yardstick_in_each_cell():
     env = jb.envs.RandomGambler(3, 0.2, 0.3, budget=5)
     # Alone, the new `low` would exceed the old `high`.

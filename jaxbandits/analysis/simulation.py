@@ -107,7 +107,9 @@ def cases_work(
                 **origin,
                 "policy": describe(policy),
             }
-            result = Result(*batch.episodes[:6], marks, batch.curves, best_arms[problem], settings)
+            result = Result(
+                *batch.episodes[:6], marks, batch.curves, best_arms[problem], settings, env.distributions
+            )
             yield number - len(simulated), result
 
     parts = divide(jobs, portable=portable, stack=stack)

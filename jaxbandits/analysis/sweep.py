@@ -24,6 +24,8 @@ def sweep(
     horizon: int | None = None,
     repetitions: int,
     seed: int = 0,
+    rho: float | None = None,
+    tail: float | None = None,
     progress: bool = True,
 ) -> Sweep:
     """`simulate` at every combination of the values in `over`, all on the same random numbers.
@@ -33,6 +35,7 @@ def sweep(
         over: the values of each axis, as a list or as a dictionary by label. An axis is `horizon`, or a
             parameter of the environment or of some policies: `budget`, or in full `env.budget`. Cells that
             differ only in numbers share one compiled program.
+        rho, tail: they add mean-variance regret and CVaR regret, at these levels.
 
     >>> from jaxbandits import envs, policies
     >>> env = envs.Gambler([0.0], budget=1)
@@ -41,9 +44,8 @@ def sweep(
     array([0., 1.])
     """
     labelled = {type(policies).__name__: policies} if isinstance(policies, BasePolicy) else policies
-    work = sweep_work(
-        env, labelled, over, horizon=horizon, repetitions=repetitions, seed=seed, portable=False
-    )
+    sizes: dict[str, Any] = {"horizon": horizon, "repetitions": repetitions, "seed": seed}
+    work = sweep_work(env, labelled, over, rho=rho, tail=tail, portable=False, **sizes)
     results = work.run(progress=progress)
     return results if labelled is policies else results.sel(policy=next(iter(labelled)))
 
@@ -54,6 +56,8 @@ def sweep_work(
     over: Mapping[str, Any],
     *,
     horizon: int | None,
+    rho: float | None = None,
+    tail: float | None = None,
     **options: Any,
 ) -> Work:
     """`sweep`, in parts. `options` are those of `cases_work`."""
@@ -64,9 +68,9 @@ def sweep_work(
         # Each result is cut down as it arrives, so that pulls and curves do not pile up.
         finals, episodes = {}, {}
         for number, result in numbered:
-            finals[number] = {metric: result.estimate(metric) for metric in result.metrics} | {
-                name: mean_of(values) for name, values in result.outcomes.items()
-            }
+            finals[number] = {
+                name: result.estimate(name, **level) for name, level in result.columns(rho, tail).items()
+            } | {name: mean_of(values) for name, values in result.outcomes.items()}
             episodes[number] = {name: getattr(result, name) for name in PER_EPISODE}
 
         def over_cells(by_case: list[Any]) -> np.ndarray:
@@ -81,7 +85,8 @@ def sweep_work(
             estimates[name] = Estimate(value, low, high, reason)
         arrays = {name: over_cells([episodes[case][name] for case in cases]) for name in PER_EPISODE}
         settings = {name: result.settings[name] for name in ("repetitions", "seed", "backend", "versions")}
-        settings |= describe({"env": env, "policies": policies, "horizon": horizon, "over": over})
+        settings |= describe({"env": env, "policies": policies, "over": over})
+        settings |= describe({"horizon": horizon, "rho": rho, "tail": tail})
         return Sweep(grid.axes, estimates, settings=settings, **arrays)
 
     return cases_work(grid.cases, finish, stack=True, **options)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxbandits import files
-from jaxbandits.analysis.result import METRICS
+from jaxbandits.analysis.result import METRICS, risk_headings
 from jaxbandits.intervals import Estimate
 from jaxbandits.tables import Table
 
@@ -67,6 +67,7 @@ class Sweep(files.Saved):
         """A metric's name in words."""
         budget = "final budget" if "survival" in self.estimates else "total reward"
         headings: dict[Any, str] = METRICS | {"budget": budget}
+        headings |= risk_headings(self.settings["rho"], self.settings["tail"])
         return headings.get(metric, metric.replace("_", " "))
 
     def table(self) -> Table:

@@ -3,6 +3,7 @@
 import abc
 import copy
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import pydantic
@@ -58,19 +59,28 @@ class Study(Section):
 class DividedStudy(Study):
     """A study whose work comes in parts, so that it can be resumed and shared among machines."""
 
-    _table: Any = None
+    _source: dict[str, Any] = pydantic.PrivateAttr()
 
     @pydantic.model_validator(mode="wrap")
     @classmethod
-    def _keep_table(cls, table: Any, build: pydantic.ModelWrapValidatorHandler[Self]) -> Self:
-        study = build(table)
-        study._table = copy.deepcopy(table)
+    def _keep_source(
+        cls, table: Any, build: pydantic.ModelWrapValidatorHandler[Self], info: pydantic.ValidationInfo
+    ) -> Self:
+        study, folder = build(table), (info.context or {}).get("folder", ".")
+        study._source = {"kind": cls.__name__, "table": copy.deepcopy(table), "folder": str(folder)}
         return study
 
     @property
-    def table(self) -> Any:
-        """What the study was built from. Shards carry it, so that merging them needs no study file."""
-        return self._table
+    def source(self) -> dict[str, Any]:
+        """What the study was read from. Shards carry it, so that merging them needs no study file."""
+        return self._source
+
+    @staticmethod
+    def from_source(source: dict[str, Any]) -> "DividedStudy":
+        kinds = {cls.__name__: cls for cls in DividedStudy.__subclasses__()}
+        return kinds[source["kind"]].model_validate(
+            source["table"], context={"folder": Path(source["folder"])}
+        )
 
     @abc.abstractmethod
     def work(self) -> AbstractContextManager[Work]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jaxbandits import files
 from jaxbandits.checkpoints import difference
 from jaxbandits.parts import Work, origin
+from jaxbandits.provenance import versions
 from jaxbandits.studies.base import DividedStudy, Report
 from jaxbandits.studies.running import CHECKPOINT, Run, prepare
 
@@ -60,7 +61,7 @@ def run_shard(run: Run, shard: Shard, folder: Path, when_ready: Callable[[], Non
             share = work._replace(
                 parts=work.parts[shard.number - 1 :: shard.total], assemble=lambda results, _: list(results)
             )
-            contents = {"shard": shard, "record": run.record, "table": study.table, "origin": origin()}
+            contents = {"shard": shard, "record": run.record, "source": study.source, "origin": origin()}
             files.save_archive(
                 path, "shard", contents | {"parts": run.compute(share, checkpoint)}, overwrite=True
             )
@@ -76,12 +77,13 @@ def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Report:
             raise FileNotFoundError(f"{source} holds no finished shard")
         paths += found
     shards = load_all(paths)
-    record, kinds = shards[0]["record"], {cls.__name__: cls for cls in DividedStudy.__subclasses__()}
-    with prepare(kinds[record["study"]].model_validate(shards[0]["table"]), **options) as run:
-        # Any backend can join the parts, but another version might read them differently.
-        ours = run.record["versions"]["jaxbandits"]
-        if change := difference(record["versions"]["jaxbandits"], ours, "version of jaxbandits"):
-            raise ValueError(f"cannot merge {paths[0]} here: its {change}")
+    record = shards[0]["record"]
+    # Any backend can join the parts, but another version of this library might read them differently.
+    if change := difference(record["versions"]["jaxbandits"], versions()["jaxbandits"], "jaxbandits"):
+        raise ValueError(f"cannot merge {paths[0]} here: its {change}")
+    with prepare(DividedStudy.from_source(shards[0]["source"]), **options) as run:
+        if change := difference(record["settings"], run.record["settings"]):
+            raise ValueError(f"a data file has changed since {paths[0]} was written: its {change}")
         return join(run._replace(record=record), shards, folder)
 
 

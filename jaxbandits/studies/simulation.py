@@ -16,7 +16,7 @@ from jaxbandits.analysis.sweep import sweep_work
 from jaxbandits.analysis.sweep_results import Sweep
 from jaxbandits.parts import Work
 from jaxbandits.plots.sweeps import cell_label, sweep_heatmap, sweep_lines
-from jaxbandits.studies.base import Count, DividedStudy, Report, Whole
+from jaxbandits.studies.base import Count, DividedStudy, Number, Report, Whole
 from jaxbandits.studies.building import EnvTable, PolicyTables, Spaced
 
 _MOST_PANELS = 24
@@ -44,13 +44,18 @@ class SimulationStudy(DividedStudy):
     horizon: Count
     repetitions: Count
     seed: Whole = 0
+    rho: Annotated[Number, pydantic.Field(ge=0)] | None = None
+    tail: Annotated[Number, pydantic.Field(gt=0, le=1)] | None = None
     sweep: Annotated[dict[str, list] | None, pydantic.BeforeValidator(_axes)] = None
 
     @contextlib.contextmanager
     def work(self) -> Iterator[Work]:
         fields: dict[str, Any] = dict(self, portable=True)
-        over = fields.pop("sweep")
-        yield comparison_work(**fields) if over is None else sweep_work(over=over, **fields)
+        over, rho, tail = map(fields.pop, ("sweep", "rho", "tail"))
+        if over is None:
+            yield comparison_work(**fields)
+        else:
+            yield sweep_work(over=over, rho=rho, tail=tail, **fields)
 
     def report(self, results: Comparison | Sweep) -> Report:
         if isinstance(results, Sweep):
@@ -64,8 +69,8 @@ class SimulationStudy(DividedStudy):
         figure = Figure(figsize=(12, 4.8), layout="constrained")
         plots.overview(results, ax=figure.subplots(1, 2))
         tables = {
-            "summary": results.table(),
-            "differences": results.differences(),
+            "summary": results.table(rho=self.rho, tail=self.tail),
+            "differences": results.differences(rho=self.rho, tail=self.tail),
             "curves": results.curves(),
         }
         return Report(tables, {"overview": figure})
