@@ -9,22 +9,30 @@ from jaxbandits.analysis.markov_problem import ProblemResults
 from jaxbandits.analysis.result import Result
 from jaxbandits.analysis.ruin import expected_budget, survival_probability
 from jaxbandits.analysis.simulation import compare, simulate
+from jaxbandits.analysis.sweep import sweep
+from jaxbandits.analysis.sweep_results import Sweep
 from jaxbandits.analysis.switching import SwitchingResults
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.intervals import Estimate
 from jaxbandits.saved import load
 from jaxbandits.tables import Table
+from jaxbandits.tuning.loop import tune
+from jaxbandits.tuning.objective import Objective
+from jaxbandits.tuning.tuned import Tuned
 from jaxbandits.validation import parameter
 
 __all__ = [
     "Comparison",
     "Episodes",
     "Estimate",
+    "Objective",
     "ProblemResults",
     "Result",
+    "Sweep",
     "SwitchingResults",
     "Table",
+    "Tuned",
     "compare",
     "envs",
     "expected_budget",
@@ -37,6 +45,8 @@ __all__ = [
     "rollout",
     "simulate",
     "survival_probability",
+    "sweep",
+    "tune",
 ]
 
 

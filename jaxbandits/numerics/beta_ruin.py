@@ -55,8 +55,20 @@ def _log_whole(a: Array, b: Array) -> Array:
     size, lead, product = a + b, jnp.abs(a - b), a * b
     log_balance = -jnp.log1p(lead * lead / (4 * product))  # ln(4 a b / size^2)
     divergence = size * log_balance + lead * jnp.log1p(lead / jnp.minimum(a, b))
-    first, second, both = (evaluate(list(_stirling_coefficients()), 1 / x) for x in (a, b, size))
-    return 0.5 * (divergence + jnp.log(2 * math.pi * size / product)) + first + second - both
+    remainders = _remainder(a) + _remainder(b) - _remainder(size)
+    return 0.5 * (divergence + jnp.log(2 * math.pi * size / product)) + remainders
+
+
+def _log_whole_ratio(a: Array, b: Array, shift: Array) -> Array:
+    """ln(B(a - shift, b + shift) / B(a, b)) for a >= b. A difference of `_log_whole` would cancel."""
+    low, high = a - shift, b + shift
+    powers = (high - 0.5) * jnp.log1p(shift / b) - (low - 0.5) * jnp.log1p(shift / low)
+    remainders = _remainder(low) - _remainder(a) + _remainder(high) - _remainder(b)
+    return powers - shift * jnp.log1p(jnp.abs(a - b) / b) + remainders
+
+
+def _remainder(x: Array) -> Array:
+    return evaluate(list(_stirling_coefficients()), 1 / x)
 
 
 def beta_above_half(a: Array, b: Array) -> Array:
@@ -75,14 +87,13 @@ def beta_survival_log_odds(a: Array, b: Array, budget: Array) -> Array:
     As log-odds, chances near 0 or 1 stay apart in float32.
     """
     size, lead, after = a + b, a - b, a - b - 2 * budget
+    near, far = _losing_side(lead, size), _losing_side(after, size)
+    # Logarithms of shares of the whole integral.
     log_whole = _log_whole(a, b)
-    log_losing, log_after = (jnp.log(_losing_side(x, size)) for x in (lead, after))
-    whole_after = _log_whole(jnp.maximum(a - budget, 1), b + budget)
-    log_after = jnp.where(
-        after > 0, whole_after + jnp.log1p(-jnp.exp(jnp.minimum(log_after - whole_after, -0.5))), log_after
-    )
-    log_other = log_whole + jnp.log1p(-jnp.exp(log_losing - log_whole))
-    above, below = jnp.where(lead > 0, log_other, log_losing), jnp.where(lead > 0, log_losing, log_other)
-    return (
-        above + jnp.log(-jnp.expm1(jnp.minimum(log_after - above, -1e-7))) - jnp.logaddexp(below, log_after)
-    )
+    smaller, beyond = jnp.log(near) - log_whole, jnp.log(far) - log_whole
+    larger = jnp.log1p(-jnp.exp(smaller))
+    moved = _log_whole_ratio(a, b, jnp.where(after > 0, budget, 0))
+    ruined = jnp.where(after > 0, moved + jnp.log1p(-jnp.exp(jnp.minimum(beyond - moved, -0.5))), beyond)
+    above, below = jnp.where(lead > 0, larger, smaller), jnp.where(lead > 0, smaller, larger)
+    spared = jnp.where(lead > 0, -jnp.expm1(ruined - above), 1 - far / near)
+    return above + jnp.log(jnp.maximum(spared, 1e-7)) - jnp.logaddexp(below, ruined)

@@ -2,5 +2,18 @@
 
 from jaxbandits.plots.curves import curve, distribution, overview, ruin_times
 from jaxbandits.plots.markov import index_comparison, indices
+from jaxbandits.plots.sweeps import sweep_heatmap, sweep_lines
+from jaxbandits.plots.tuning import field_history, history
 
-__all__ = ["curve", "distribution", "index_comparison", "indices", "overview", "ruin_times"]
+__all__ = [
+    "curve",
+    "distribution",
+    "field_history",
+    "history",
+    "index_comparison",
+    "indices",
+    "overview",
+    "ruin_times",
+    "sweep_heatmap",
+    "sweep_lines",
+]

@@ -43,7 +43,7 @@ class PositiveGambler(IndexPolicy):
 
     alpha: Array = parameter(2.0, low=0)
 
-    needs_budget = needs_bounded_rewards = True
+    needs_budget = needs_unit_stakes = True
 
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         return beta_above_half(1 + arm.successes, 1 + arm.failures) + _bonus(self.alpha, arm, step)
@@ -52,7 +52,7 @@ class PositiveGambler(IndexPolicy):
 class BanditGambler(IndexPolicy):
     """Plays the largest mean of Eq. 1, max(0, 1 - (1/p - 1)^b), over p ~ Beta(1 + s, 1 + n - s)."""
 
-    needs_budget = needs_bounded_rewards = True
+    needs_budget = needs_unit_stakes = True
 
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         return beta_survival_log_odds(1 + arm.successes, 1 + arm.failures, jnp.maximum(step.budget, 1))

@@ -1,5 +1,7 @@
 """A small neural network as an index, to be tuned."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,11 +25,26 @@ class Neural(PolicyWrapper):
     inner_weights: Array = parameter(ndim=(2,))
     outer_weights: Array = parameter(ndim=(1,))
 
-    def __init__(self, policy: IndexPolicy, hidden: int = 24, seed: int = 0) -> None:
-        generator = np.random.default_rng(check_count("seed", seed, low=0))
+    def __init__(
+        self,
+        policy: IndexPolicy,
+        hidden: int = 24,
+        seed: int = 0,
+        *,
+        inner_weights: Any = None,
+        outer_weights: Any = None,
+    ) -> None:
+        shape = _FEATURES, check_count("hidden", hidden, high=4096)
+        drawn: Any = np.random.default_rng(check_count("seed", seed, low=0)).normal(0, 0.5, shape)
         self.policy = policy
-        self.inner_weights = generator.normal(0, 0.5, (_FEATURES, check_count("hidden", hidden, high=4096)))  # type: ignore[assignment]
-        self.outer_weights = np.zeros(self.inner_weights.shape[1])  # type: ignore[assignment]
+        self.inner_weights = drawn if inner_weights is None else inner_weights
+        self.outer_weights = 0 * drawn[0] if outer_weights is None else outer_weights
+
+    def validate(self) -> None:
+        super().validate()
+        if self.inner_weights.shape != (_FEATURES, *self.outer_weights.shape):
+            shapes = self.inner_weights.shape, self.outer_weights.shape
+            raise ValueError(f"the weights must have shapes [{_FEATURES}, hidden] and [hidden], got {shapes}")
 
     def overview(self, arms: ArmStatistics, step: Step) -> tuple[Array, Array]:
         """The features that all arms share, already through the first layer; and the most pulls."""

@@ -57,7 +57,7 @@ class BayesOptimal(Recipe):
     prior_b: Array = parameter(1.0, low=0, open_low=True)
     problems: Array | None = parameter(None, low=0, high=1, ndim=(2,))
 
-    needs_budget = True
+    needs_budget = needs_unit_stakes = True
 
     def validate(self) -> None:
         super().validate()
@@ -68,10 +68,8 @@ class BayesOptimal(Recipe):
 
     def prepare(self, env: Environment, horizon: int) -> Policy:
         super().prepare(env, horizon)
-        if env.num_arms != 2 or not env.binary or env.reward_range != (-1, 1):
-            raise ValueError(
-                f"BayesOptimal needs 2 arms that pay +1 or -1, got {env.num_arms} of {type(env).__name__}"
-            )
+        if env.num_arms != 2:
+            raise ValueError(f"BayesOptimal needs 2 arms, got {env.num_arms}")
         if is_traced(self, env.initial_budget, horizon):
             raise ValueError("BayesOptimal is solved on the host, so its prior and budget cannot be traced")
         return _ByRecord(*self._solve(env.initial_budget, horizon)[1:])  # type: ignore[arg-type]

@@ -13,12 +13,14 @@ import pydantic
 from jaxbandits.studies.base import Study
 from jaxbandits.studies.markov import MarkovStudy, SwitchingStudy
 from jaxbandits.studies.simulation import SimulationStudy
+from jaxbandits.studies.tuning import TuningStudy
 
 _PRESETS = resources.files(__package__) / "presets"
 _KINDS: dict[str, type[Study]] = {
     "simulation": SimulationStudy,
     "switching": SwitchingStudy,
     "markov": MarkovStudy,
+    "tuning": TuningStudy,
 }
 
 
@@ -49,7 +51,7 @@ def read(source: str | PathLike, settings: Iterable[str] = ()) -> Study:
     if kind.casefold() not in _KINDS:
         raise ValueError(f"kind must be one of {', '.join(_KINDS)}, got {kind!r}")
     try:
-        return _KINDS[kind.casefold()].model_validate(table)
+        return _KINDS[kind.casefold()].model_validate(table, context={"folder": Path(str(file)).parent})
     except pydantic.ValidationError as error:
         raise ValueError("; ".join(map(_explain, error.errors()[:3]))) from None
 

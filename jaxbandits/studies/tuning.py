@@ -1,0 +1,51 @@
+"""Tuning a policy, from a study file."""
+
+from typing import Annotated, Any, Literal
+
+import optax
+import pydantic
+from matplotlib.figure import Figure
+
+from jaxbandits import plots, risk
+from jaxbandits.studies.base import Count, Number, Report, Study, Whole, listed
+from jaxbandits.studies.building import EnvTable, PolicyTable, build
+from jaxbandits.tuning.loop import tune
+from jaxbandits.tuning.objective import Estimator
+from jaxbandits.tuning.tuned import Tuned
+
+
+def _objective(entry: Any) -> Any:
+    return build(risk, entry) if isinstance(entry, dict) else str(entry).casefold()
+
+
+class TuningStudy(Study):
+    """Keys left out take the defaults of `tune`."""
+
+    env: Annotated[list[EnvTable], listed]
+    policy: PolicyTable
+    horizon: Annotated[list[Count], listed]
+    objective: Annotated[Any, pydantic.PlainValidator(_objective)] = None
+    fields: Annotated[list[str], listed] | None = None
+    optimizer: Literal["adam", "rmsprop", "sgd"] | None = None
+    learning_rate: Annotated[Number, pydantic.Field(gt=0)] | None = None
+    steps: Count | None = None
+    repetitions: Count | None = None
+    evaluation_repetitions: Count | None = None
+    estimator: Estimator | None = None
+    smoothing: Number | None = None
+    seed: Whole | None = None
+
+    def run(self, *, progress: bool = True) -> Tuned:
+        options = {name: value for name, value in self if value is not None}
+        if self.learning_rate:
+            options["optimizer"] = getattr(optax, self.optimizer or "adam")(options.pop("learning_rate"))
+        elif self.optimizer:
+            raise ValueError(f"optimizer = {self.optimizer!r} needs a learning_rate")
+        return tune(**options, progress=progress)
+
+    def report(self, results: Tuned) -> Report:
+        figure = Figure(figsize=(13, 4.5), layout="constrained")
+        left, right = figure.subplots(1, 2)
+        plots.history(results, ax=left)
+        plots.field_history(results, ax=right)
+        return Report({"summary": results.table(), "history": results.history.table()}, {"history": figure})

@@ -1,0 +1,135 @@
+"""A policy's loss as a function that `jax.grad` differentiates."""
+
+from typing import Any, Literal, NamedTuple, get_args
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandits.engine.blocks import state_bytes
+from jaxbandits.engine.setup import MAX_HORIZON, Packed, pack
+from jaxbandits.engine.stages import play_in_stages
+from jaxbandits.envs import Environment
+from jaxbandits.machine import check_memory
+from jaxbandits.policies import BasePolicy
+from jaxbandits.tuning.estimators import Run, by_score, by_smoothing, why_not_by_score
+from jaxbandits.tuning.fields import Fields, Values, count, leaves_by_name
+from jaxbandits.tuning.losses import Goal, Loss
+from jaxbandits.validation import Range, check_count
+
+Estimator = Literal["auto", "score", "smoothing"]
+
+
+class Slope(NamedTuple):
+    value: Array  # smoothed, if the estimator smooths
+    gradient: Values
+    estimator: Estimator
+
+
+class Objective(eqx.Module):
+    """The loss of a policy on `env`. Call it with a policy and a JAX key; `jit`, `vmap` and `grad` work.
+
+    The value is that of `rollout`'s episodes with the same key. The gradient is an estimate, in those of
+    the policy's fields that are being differentiated. It is NaN for a field on a bound of its range.
+
+    Args:
+        objective: "regret", "relative_regret" (Eq. 3), "survival" (the loss is the ruin rate), "budget"
+            (minus the final budget), a risk measure of minus the final budget, or a function from
+            `Episodes` to a loss for each.
+        estimator: "score" is unbiased for the loss, and needs choices whose probabilities are smooth in
+            the fields. "smoothing" serves any policy, and is unbiased for the loss averaged over nearby
+            values of the fields. "auto" takes the first where it is valid.
+        smoothing: how far "nearby" is; 0.2 is about 20% of a positive field.
+    """
+
+    env: Environment
+    horizon: Array
+    loss: Loss
+    smoothing: Array
+    repetitions: int = eqx.field(static=True)
+    estimator: Estimator = eqx.field(static=True)
+
+    def __init__(
+        self,
+        env: Environment,
+        *,
+        horizon: int,
+        objective: Goal = "regret",
+        repetitions: int = 4096,
+        estimator: Estimator = "auto",
+        smoothing: float = 0.2,
+    ) -> None:
+        if not isinstance(env, Environment):
+            raise TypeError(f"env must be an Environment, such as jb.envs.Gambler(...), got {env!r}")
+        if estimator not in get_args(Estimator):
+            raise ValueError(f"estimator must be one of {', '.join(get_args(Estimator))}, got {estimator!r}")
+        horizon = check_count("horizon", horizon, high=MAX_HORIZON)
+        self.env, self.horizon, self.estimator = env, jnp.int32(horizon), estimator
+        self.repetitions = check_count("repetitions", repetitions, low=2)
+        self.smoothing = jnp.float32(Range(0, open_low=True).check("smoothing", smoothing))
+        self.loss = Loss.of(objective, env, horizon)
+
+    def __call__(self, policy: BasePolicy, key: Array) -> Array:
+        self.check(policy, key)
+        return _differentiable(policy, self, key)
+
+    def check(self, policy: BasePolicy, key: Array, numbers: int = 0) -> None:
+        """Refuse a policy that cannot serve the problem, or a size that cannot fit."""
+        each = 4 * state_bytes(pack(self.env, policy, key, self.horizon)) + 16 * numbers  # type: ignore[arg-type]
+        check_memory(self.repetitions * each, f"an objective with repetitions = {self.repetitions}")
+
+    @eqx.filter_jit
+    def estimate(self, policy: BasePolicy, fields: Fields, free: Values, key: Array) -> Slope:
+        """The loss and its gradient in the coordinates `free`."""
+        self.check(policy, key, count(free))
+        run = self._run(policy, fields, key)
+        obstacle = self.estimator == "smoothing" or why_not_by_score(run, free)
+        if not obstacle:
+            return Slope(*by_score(run, free), "score")
+        if self.estimator == "score":
+            raise ValueError(f"the score estimator cannot serve {type(policy).__name__}: {obstacle}")
+        return Slope(*by_smoothing(run, free, self.smoothing), "smoothing")
+
+    def _run(self, policy: BasePolicy, fields: Fields, key: Array) -> Run:
+        def pack_at(free: Values, key: Array) -> Packed:
+            return pack(self.env, fields.put(policy, free), key, self.horizon)  # type: ignore[arg-type]
+
+        return Run(pack_at, key, self.repetitions, self.loss)
+
+
+@eqx.filter_jit
+def _value(packed: Packed, repetitions: int, loss: Loss) -> Array:
+    return loss.parts(play_in_stages(packed, repetitions)[0]).mean()
+
+
+@eqx.filter_custom_jvp
+def _differentiable(policy: BasePolicy, objective: Objective, key: Array) -> Array:
+    packed = pack(objective.env, policy, key, objective.horizon)  # type: ignore[arg-type]
+    return _value(packed, objective.repetitions, objective.loss)
+
+
+@_differentiable.def_jvp
+def _with_estimated_slope(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    policy, objective, key = primals
+    if others := leaves_by_name(tangents[1]):
+        raise ValueError(f"an Objective has gradients in a policy's fields only, not in {', '.join(others)}")
+    moved = leaves_by_name(tangents[0])
+    value, slopes = _value_and_slopes(policy, objective, key, fields=Fields.of(policy, moved))
+    return value, sum((slopes[name] * moved[name].astype(jnp.float32)).sum() for name in moved)  # type: ignore[return-value]
+
+
+@eqx.filter_custom_jvp
+def _value_and_slopes(policy: BasePolicy, objective: Objective, key: Array, *, fields: Fields) -> Any:
+    free = fields.free(policy)
+    value, gradient, estimator = objective.estimate(policy, fields, free, key)
+    stretch = jax.jvp(fields.values, (free,), (jax.tree.map(jnp.ones_like, free),))[1]
+    slopes = {
+        name: jnp.where(jnp.isinf(free[name]), jnp.nan, gradient[name] / stretch[name]) for name in free
+    }
+    return _differentiable(policy, objective, key) if estimator == "smoothing" else value, slopes
+
+
+@_value_and_slopes.def_jvp
+def _no_second_derivatives(primals: tuple, tangents: tuple, **_: Any) -> None:
+    raise ValueError("an Objective has first derivatives only")

@@ -1,0 +1,108 @@
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import jaxbandits as jb
+from jaxbandits import policies
+from jaxbandits.cli import main
+
+TWO_ARMS = jb.envs.Shuffled(jb.envs.Bernoulli([0.6, 0.4]))
+GAMBLE = jb.envs.Gambler([0.35, 0.5, 0.65], budget=5)
+QUICK = {"horizon": 100, "steps": 30, "repetitions": 1024, "evaluation_repetitions": 4000}
+
+
+def test_tuned_softelim_beats_thompson_sampling(tmp_path):
+    study = Path(__file__).parents[1] / "experiments/softelim.toml"
+    assert main(["run", str(study), "--out", str(tmp_path)]) == 0
+    assert {"summary.csv", "history.csv", "history.png"} <= {path.name for path in tmp_path.iterdir()}
+    tuned = jb.load(tmp_path / "results.npz")
+    assert tuned.settings["estimator"] == "score"
+    both = {"tuned": tuned.policy, "thompson": policies.Thompson()}
+    table = jb.compare(TWO_ARMS, both, horizon=200, repetitions=20_000)
+    assert table["thompson"].classic_regret().value == pytest.approx(5.5, abs=0.15)
+    assert table.difference("tuned", "thompson", "regret").high < 0
+    assert table["tuned"].classic_regret().value == pytest.approx(tuned.after.value)
+
+
+def test_an_argmax_policy_improves_on_several_problems():
+    envs = [GAMBLE, jb.envs.Gambler([0.6, 0.3, 0.5], budget=3)]
+    tuned = jb.tune(envs, policies.UCB1(), objective="relative_regret", **QUICK | {"horizon": [100, 60]})
+    assert tuned.settings["estimator"] == "smoothing"
+    assert tuned.change.high < 0
+    assert tuned.history.values["alpha"].shape == tuned.history.loss.shape == (30,)
+    before = [
+        jb.simulate(env, policies.UCB1(), horizon=horizon, repetitions=4000).relative_regret().value
+        for env, horizon in zip(envs, (100, 60), strict=True)
+    ]
+    assert tuned.before.value == pytest.approx(np.mean(before))
+
+
+def test_only_chosen_fields_move_and_they_stay_in_range():
+    policy = policies.SafetyThreshold(policies.EpsilonGreedy(0), threshold=3)
+    tuned = jb.tune(GAMBLE, policy, objective="survival", fields="policy", optimizer=optax.sgd(1e6), **QUICK)
+    assert list(tuned.values) == ["policy.epsilon"]
+    assert tuned.policy.threshold == 3
+    path = tuned.history.values["policy.epsilon"]
+    assert 0 < path.min() < 1e-4
+    assert path.max() < 1
+
+
+class Optimist(policies.IndexPolicy):
+    bonus: float = 30.0
+
+    def score(self, arm, step):
+        return arm.mean + self.bonus / arm.pulls
+
+
+def test_a_users_policy_under_a_risk_measure_with_x64(tmp_path, x64):
+    risk = jb.risk.MeanAVaR(lam=0.5, alpha=0.5)
+    tuned = jb.tune(GAMBLE, Optimist(), objective=risk, **QUICK)
+    assert tuned.change.high < 0
+    budgets = np.sort(jb.simulate(GAMBLE, tuned.policy, horizon=100, repetitions=4000).final_budget)
+    assert tuned.after.value == pytest.approx(-(budgets.mean() + budgets[:2000].mean()) / 2, rel=1e-5)
+    tuned.save(tmp_path / "tuned.npz")
+    loaded = jb.load(tmp_path / "tuned.npz")
+    assert loaded.policy is None
+    assert loaded.applied_to(Optimist()).bonus == tuned.policy.bonus
+    assert repr(loaded) == repr(tuned)
+
+
+def test_a_neural_policy_with_hundreds_of_weights(tmp_path):
+    policy = policies.Softmax(policies.Neural(policies.UCB1()))
+    fields = ["policy.inner_weights", "policy.outer_weights"]
+    tuned = jb.tune(TWO_ARMS, policy, fields=fields, **QUICK | {"horizon": 50})
+    assert sum(value.size for value in tuned.values.values()) > 200
+    assert tuned.change.high < -0.3
+    tuned.save(tmp_path / "tuned.npz")
+    jax.tree.map(np.testing.assert_array_equal, jb.load(tmp_path / "tuned.npz").policy, tuned.policy)
+
+
+class Singular(policies.IndexPolicy):
+    root: float = 0.0
+    softmax = True
+
+    def score(self, arm, step):
+        return arm.mean * self.root**0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fields": ["beta"]}, "UCB1 has no real-valued field 'beta'; choose from alpha"),
+        ({"policy": policies.FixedArm(0)}, "FixedArm has no field"),
+        ({"objective": "profit"}, "objective must be one of .* got 'profit'"),
+        ({"objective": lambda episodes: episodes.regret.mean()}, "a loss for each episode"),
+        ({"env": TWO_ARMS, "objective": "survival"}, "has no budget"),
+        ({"env": [GAMBLE] * 2, "horizon": [1, 2, 3]}, "2 environments for 3 horizons"),
+        ({"estimator": "exact"}, "estimator must be one of"),
+        ({"steps": 0}, "steps .* got 0"),
+        ({"smoothing": 0}, "smoothing .* got 0"),
+        ({"policy": Singular()}, "gradient in root of Singular is not finite at step 1"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        jb.tune(**{"env": GAMBLE, "policy": policies.UCB1()} | QUICK | options)
