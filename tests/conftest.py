@@ -18,7 +18,6 @@ def pytest_configure(config):
     settings = {
         "jax_compilation_cache_dir": folder.name,
         "jax_persistent_cache_min_compile_time_secs": 0.1,
-        "jax_compilation_cache_max_size": 2**32,  # with a limit, JAX locks the folder while it writes
     }
     for name, value in settings.items():
         jax.config.update(name, value)
