@@ -1,6 +1,7 @@
 import csv
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -164,6 +165,33 @@ def test_labels_stay_text(table, tmp_path):
     ax.figure.canvas.draw()
     assert [text.get_text() for text in ax.get_legend().get_texts()] == labels
     plt.close("all")
+
+
+MARKUP = r"[a]_1 *b* | <i>&amp; $x^2$ 5% \end #--" + "\nwww.c"
+
+
+def test_labels_and_notes_stay_text_in_every_format(tmp_path):
+    row = {"policy": MARKUP, "gap": jb.Estimate(-0.5, -0.75, 0.25), "x|y": 1e-9}
+    table = jb.Table([row], notes=["1. <script>_", "- `a`"])
+    head, _, line, _, first, _, second = table.to_markdown(tmp_path / "t.md").splitlines()
+    label = r"\[a\]\_1 \*b\* \| &lt;i&gt;&amp;amp; \$x\^2\$ 5% \\end \#-- www\.c"
+    assert line.split() == f"| {label} | -0.5 [-0.8, 0.2] | 1e-09 |".split()
+    assert (head.split()[-2], first, second) == (r"x\|y", r"1\. &lt;script&gt;\_", r"\- \`a\`")
+
+    latex = table.to_latex(tmp_path / "t.tex")
+    label = (
+        r"{[}a]\_1 {*}b{*} \textbar{} \ensuremath{<}i\ensuremath{>}\&amp; \$x\^{}2\$ 5\% "
+        r"\textbackslash{}end \#-{}- www.c"
+    )
+    assert latex.splitlines()[4].split() == rf"{label} & $-$0.5 [$-$0.8, 0.2] & 1e-09 \\".split()
+    assert r"1. \ensuremath{<}script\ensuremath{>}\_" in latex
+    assert (tmp_path / "t.tex").read_text() == latex
+    with pytest.raises(FileExistsError):
+        table.to_markdown(tmp_path / "t.md")
+
+    page = ElementTree.fromstring(table.to_html())
+    assert page.find(".//td").text.strip() == MARKUP
+    assert [note.text for note in page.iter("p")] == table.notes
 
 
 def test_plots_draw_on_the_given_axes(table):

@@ -2,18 +2,20 @@
 
 import inspect
 import re
+from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
 import numpy as np
 import pydantic
 
-from jaxbandits import envs, policies, risk
+from jaxbandits import envs, markov, policies, risk
 from jaxbandits.machine import check_memory
 from jaxbandits.studies.base import Count, Number, Section
+from jaxbandits.studies.observations import ObservationsFile
 from jaxbandits.validation import Parameterized
 
-_PYTHON_ONLY = "BasePolicy", "FollowIndices", "FollowTable", "Markov"
+_PYTHON_ONLY = "BasePolicy", "FollowIndices", "FollowTable"
 
 
 class Spaced(Section):
@@ -32,8 +34,11 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def build(family: ModuleType, table: Any) -> Any:
-    """The class of `family` that a table names, built from its other keys. Case and dashes are ignored."""
+def build(family: ModuleType, table: Any, folder: Path = Path()) -> Any:
+    """The class of `family` that a table names, built from its other keys. Case and dashes are ignored.
+
+    Files that it names are found from `folder`.
+    """
     if isinstance(table, Parameterized):
         return table
     fields = {"name": table} if isinstance(table, str) else table
@@ -58,13 +63,32 @@ def build(family: ModuleType, table: Any) -> Any:
     for key, argument in allowed.items():
         if key not in given and argument.default is argument.empty:
             raise ValueError(f"{cls.__name__} needs the key {key}")
-    return cls(**{key: _value(family, value, allowed[key].annotation) for key, value in given.items()})
+    return cls(
+        **{key: _value(family, value, allowed[key].annotation, folder) for key, value in given.items()}
+    )
 
 
-def _value(family: ModuleType, value: Any, kind: Any) -> Any:
+def _value(family: ModuleType, value: Any, kind: Any, folder: Path) -> Any:
+    if kind is markov.Bandit:
+        return _bandit(value)
     if inspect.isclass(kind) and issubclass(kind, Parameterized):
-        return build(risk if issubclass(kind, risk.RiskMeasure) else family, value)
+        return build(risk if issubclass(kind, risk.RiskMeasure) else family, value, folder)
+    if isinstance(value, dict) and "file" in value:
+        return ObservationsFile.model_validate(value).read(folder)
     return Spaced.model_validate(value).values() if isinstance(value, dict) else value
+
+
+def _bandit(table: Any) -> markov.Bandit:
+    """A bandit is written as in a study of the kind "markov", without the risks."""
+    from jaxbandits.studies.markov import MarkovStudy  # which builds its risks with this module
+
+    if not isinstance(table, dict) or "risks" in table:
+        raise ValueError(f"bandit must be a table of arms, discount and switching_cost, got {table!r}")
+    return MarkovStudy.model_validate(table | {"risks": "Expectation"}).bandit()
+
+
+def _env(table: Any, info: pydantic.ValidationInfo) -> envs.Environment:
+    return build(envs, table, (info.context or {}).get("folder", Path()))
 
 
 def _labelled(entries: Any) -> Any:
@@ -86,7 +110,7 @@ def _labelled(entries: Any) -> Any:
     return labelled
 
 
-EnvTable = Annotated[envs.Environment, pydantic.PlainValidator(lambda table: build(envs, table))]
+EnvTable = Annotated[envs.Environment, pydantic.PlainValidator(_env)]
 PolicyTable = Annotated[policies.BasePolicy, pydantic.PlainValidator(lambda table: build(policies, table))]
 PolicyTables = Annotated[
     dict[str, PolicyTable], pydantic.Field(min_length=1), pydantic.BeforeValidator(_labelled)
