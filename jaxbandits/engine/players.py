@@ -102,10 +102,11 @@ class IndexPlayer(NamedTuple):
             jnp.isinf(best)[None], tied, jnp.exp(jnp.where(jnp.isinf(best)[None], 0, scores - best[None]))
         )
 
-    def log_probability(self, proposal: Proposal, arm: Array) -> Array:
+    def log_probability(self, proposal: Proposal, arm: Array, keep: Keep) -> Array:
         """The log of the chance that `select` gives `arm`."""
         scores, epsilon = proposal
-        weights = self._weights(scores, peak(lax.stop_gradient(scores)))
+        scores = keep(lambda: scores, scores)
+        weights = keep(lambda: self._weights(scores, peak(lax.stop_gradient(scores))), scores)
         chance = _of_arm(weights, jnp.arange(len(scores))[:, None] == arm[None]) / total(weights)
         return jnp.log(chance if epsilon is None else epsilon / len(scores) + (1 - epsilon) * chance)
 

@@ -1,5 +1,6 @@
 """Reading a study file or a preset."""
 
+import re
 import reprlib
 import tomllib
 from collections.abc import Iterable
@@ -37,16 +38,19 @@ def read(source: str | PathLike, settings: Iterable[str] = ()) -> Study:
     if not file.is_file():
         raise FileNotFoundError(f"{source} is neither a file nor a preset ({', '.join(presets())})")
     try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(text := file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{source} is not UTF-8 text, as TOML requires; save it as UTF-8 ({error})"
         ) from error
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{source} is not valid TOML: {error}") from error
+        lines = [text.split("\n")[int(number) - 1] for number in re.findall(r"at line (\d+)", str(error))]
+        raise ValueError(": ".join([f"{source} is not valid TOML: {error}", *map(repr, lines)])) from error
     for setting in settings:
         _override(table, setting)
 
+    if not table.keys() & {"kind", "env"}:
+        raise ValueError(f"{source} needs an env to simulate, or a kind: {', '.join(_KINDS)}")
     kind = str(table.pop("kind", "simulation"))
     if kind.casefold() not in _KINDS:
         raise ValueError(f"kind must be one of {', '.join(_KINDS)}, got {kind!r}")

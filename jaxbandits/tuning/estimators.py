@@ -12,6 +12,7 @@ from jaxbandits.engine.kernel import Block, Kernel
 from jaxbandits.engine.players import IndexPlayer
 from jaxbandits.engine.setup import Packed
 from jaxbandits.engine.stages import play_in_stages
+from jaxbandits.numerics.fusion import keeper
 from jaxbandits.tuning.fields import Values, count, shrinkage
 from jaxbandits.tuning.losses import Loss
 
@@ -115,7 +116,9 @@ def why_not_by_score(run: Run, free: Values) -> str | None:
 
 def _log_probability(kernel: Kernel, block: Block, round_: Array, arm: Array) -> Array:
     assert isinstance(kernel.player, IndexPlayer)
-    return kernel.player.log_probability(kernel.propose(block, round_), arm)
+    return kernel.player.log_probability(
+        kernel.propose(block, round_), arm, keeper(kernel.setup.backend, round_)
+    )
 
 
 def _second_round(run: Run, free: Values) -> tuple[Kernel, Block]:
