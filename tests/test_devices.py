@@ -16,7 +16,6 @@ from processes import STUDY, assert_same_run, error_line, exit_code
 import jaxbandits as jb
 from jaxbandits import files, machine, workers
 from jaxbandits.analysis import switching
-from jaxbandits.analysis.sweep import sweep
 from jaxbandits.cli import main
 from jaxbandits.engine import driver
 from jaxbandits.studies import reading
@@ -27,7 +26,7 @@ STUDIES = {
     "plain": STUDY,
     "sweep": STUDY.replace("700", "100") + "[sweep]\nbudget = [1, 2, 3, 4, 5]",
     "switching": "kind = 'switching'\ninstances = 7\narms = 2\nstates = 1\nsigma = [0.5, 1]\ndiscount = 0.5\n"
-    "switching_cost = [0, 2]\nrisks = 'Expectation'",
+    "switching_cost = [0, 2]\nrisks = 'MeanSemideviation'",
     "markov": "kind = 'markov'\ndiscount = 0.5\nrisks = ['Expectation', 'Expectation']\n"
     "[[arms]]\ntransitions = [[1]]\ncosts = [1]\ndelay = 1",
 }
@@ -77,13 +76,13 @@ def test_a_laptop_merges_the_shards_of_gpus(monkeypatch):
 
 def test_cells_side_by_side_as_on_a_gpu(monkeypatch):
     over, sizes = {"budget": [1, 2, 9], "alpha": [0.5, 2]}, {"horizon": 300, "repetitions": 100}
-    in_turn = sweep(ENV, UCB1, over, **sizes)
+    in_turn = jb.sweep(ENV, UCB1, over, **sizes)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     calls, run_stack = [], driver.run_stack
     monkeypatch.setattr(
         driver, "run_stack", lambda jobs, *rest: calls.append(len(jobs)) or run_stack(jobs, *rest)
     )
-    np.testing.assert_array_equal(sweep(ENV, UCB1, over, **sizes).final_budget, in_turn.final_budget)
+    np.testing.assert_array_equal(jb.sweep(ENV, UCB1, over, **sizes).final_budget, in_turn.final_budget)
     assert calls == [6]
 
 
@@ -209,3 +208,19 @@ def test_two_hosts(slurm):
         assert_same_run("two", "whole")
     else:
         assert all("processes differ in their study" in log for log in logs)
+
+
+@pytest.mark.parametrize(
+    ("script", "options"), [("array", "--device gpu --shard 3/8"), ("hosts", "--device gpu --distributed")]
+)
+def test_slurm_scripts_build_the_command(script, options, tmp_path):
+    for name, body in {"jaxbandits": 'echo "$@"', "srun": 'shift; exec "$@"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}")
+        (tmp_path / name).chmod(0o755)
+    variables = {
+        f"SLURM_ARRAY_TASK_{name}": value for name, value in (("ID", "2"), ("MIN", "0"), ("COUNT", "8"))
+    }
+    variables["PATH"] = f"{tmp_path}:{os.defpath}"
+    path = Path(__file__).parents[1] / f"experiments/slurm/{script}.sbatch"
+    printed = subprocess.check_output(["bash", path, "gambler", "out", "--quiet"], env=variables, text=True)
+    assert printed == f"run gambler --out out {options} --quiet\n"

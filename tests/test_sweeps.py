@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.analysis.sweep import sweep
 from jaxbandits.analysis.sweep_grid import make_grid
 from jaxbandits.cli import main
-from jaxbandits.plots.sweeps import sweep_heatmap, sweep_lines
 
 ENV = jb.envs.Gambler([0.4, 0.5, 0.6], budget=5)
 UCB1 = jb.policies.UCB1()
@@ -22,7 +20,7 @@ SIZES = {"horizon": 200, "repetitions": 100, "seed": 4}
 @pytest.fixture(scope="module")
 def grid():
     policies = {"_u $x^$": UCB1, "best": jb.policies.BestArm()}
-    return sweep(ENV, policies, {"budget": BUDGETS, "alpha": np.array(ALPHAS)}, **SIZES)
+    return jb.sweep(ENV, policies, {"budget": BUDGETS, "alpha": np.array(ALPHAS)}, **SIZES)
 
 
 def assert_cell_is(cell, result):
@@ -50,14 +48,14 @@ def test_each_cell_is_its_own_simulation(grid):
 
 def test_numeric_axes_compile_once(grid, compilations):
     before = len(compilations)
-    wider = sweep(ENV, UCB1, {"env.budget": range(1, 12), "policy.alpha": [0.1, 0.5, 2.0]}, **SIZES)
+    wider = jb.sweep(ENV, UCB1, {"env.budget": range(1, 12), "policy.alpha": [0.1, 0.5, 2.0]}, **SIZES)
     assert len(compilations) == before
     np.testing.assert_array_equal(wider.final_budget[[0, 2, 9]][:, ::2], grid.final_budget[0])
 
 
 def test_cells_of_many_blocks_and_of_other_shapes():
     problems = {"three": ENV.p, "two": [0.3, 0.7]}
-    found = sweep(ENV, UCB1, {"horizon": [50, 200], "p": problems}, repetitions=300)
+    found = jb.sweep(ENV, UCB1, {"horizon": [50, 200], "p": problems}, repetitions=300)
     for horizon in (50, 200):
         for label, p in problems.items():
             expected = jb.simulate(jb.envs.Gambler(p, 5), UCB1, horizon=horizon, repetitions=300)
@@ -65,7 +63,7 @@ def test_cells_of_many_blocks_and_of_other_shapes():
 
 
 def test_risk_aware_regrets():
-    found = sweep(ENV, UCB1, {"budget": [2, 5]}, rho=1, tail=0.5, **SIZES).sel(budget=5)
+    found = jb.sweep(ENV, UCB1, {"budget": [2, 5]}, rho=1, tail=0.5, **SIZES).sel(budget=5)
     expected = jb.simulate(ENV, UCB1, **SIZES)
     assert found.estimate("cvar_regret") == expected.cvar_regret(0.5)
     assert found.estimate("mean_variance_regret") == expected.mean_variance_regret(1)
@@ -74,7 +72,7 @@ def test_risk_aware_regrets():
 def test_random_problems_get_a_yardstick_in_each_cell():
     env = jb.envs.RandomGambler(3, 0.2, 0.3, budget=5)
     # Alone, the new `low` would exceed the old `high`.
-    found = sweep(env, UCB1, {"low": [0.4, 0.5], "high": [0.7]}, **SIZES)
+    found = jb.sweep(env, UCB1, {"low": [0.4, 0.5], "high": [0.7]}, **SIZES)
     for low in (0.4, 0.5):
         expected = jb.simulate(jb.envs.RandomGambler(3, low, 0.7, budget=5), UCB1, **SIZES)
         assert_cell_is(found.sel(low=low, high=0.7), expected)
@@ -91,7 +89,7 @@ def test_nested_parameters_keep_the_rest_of_a_module():
 
 def test_a_markov_environment_and_its_outcomes():
     env = jb.envs.Markov(jb.markov.Bandit([jb.markov.Arm([[1.0]], [2.0])], 0.9))
-    found = sweep(env, jb.policies.FixedArm(0), {"discount": [0.5, 0.75]}, horizon=100, repetitions=4)
+    found = jb.sweep(env, jb.policies.FixedArm(0), {"discount": [0.5, 0.75]}, horizon=100, repetitions=4)
     np.testing.assert_allclose(found.estimate("discounted_cost").value, [4, 8], rtol=1e-6)
 
 
@@ -110,15 +108,15 @@ def test_pandas_xarray_and_files(grid, tmp_path):
 
 
 def test_plots_show_the_estimates(grid):
-    ax = sweep_lines(grid.sel(alpha=0.1))
+    ax = jb.plots.sweep_lines(grid.sel(alpha=0.1))
     np.testing.assert_array_equal(ax.lines[1].get_xydata().T, [BUDGETS, grid.estimate().value[1, :, 0]])
     assert [text.get_text() for text in ax.get_legend().get_texts()] == grid.axes["policy"]
     ax.figure.canvas.draw()
-    ax = sweep_heatmap(grid.sel(policy="_u $x^$"), "budget")
+    ax = jb.plots.sweep_heatmap(grid.sel(policy="_u $x^$"), "budget")
     np.testing.assert_array_equal(ax.images[0].get_array(), grid.estimate("budget").value[0].T)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("budget", "alpha")
     with pytest.raises(ValueError, match="two axes, got policy, budget, alpha"):
-        sweep_heatmap(grid)
+        jb.plots.sweep_heatmap(grid)
     plt.close("all")
 
 
@@ -160,4 +158,4 @@ class Spendthrift(jb.policies.FixedArm):
 )
 def test_bad_sweeps_are_named(over, message):
     with pytest.raises(ValueError, match=message):
-        sweep(ENV, Spendthrift(0), over, horizon=9, repetitions=2)
+        jb.sweep(ENV, Spendthrift(0), over, horizon=9, repetitions=2)
