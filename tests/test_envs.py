@@ -55,7 +55,7 @@ def test_finite_rewards_of_unequal_lengths():
 
 
 def test_resampled_rewards():
-    env = Resampled(DATA)
+    env = Resampled(dict(zip("abc", DATA, strict=True)))
     for rewards, observed in zip(draws(env), DATA, strict=True):
         values, counts = np.unique(observed, return_counts=True)
         assert_drawn_from(rewards, values, counts / len(observed))
@@ -127,7 +127,7 @@ def test_a_budget_on_markov_arms_gives_the_exact_survival():
         (lambda: FiniteSupport([0, 1], [0.5, 0.5]), r"probabilities\[0\] must be a list"),
         (lambda: Resampled([[1], []]), r"observations\[1\] must not be empty"),
         (lambda: Resampled([[1, np.nan]]), r"observations\[0\]\[1\] .* got nan"),
-        (lambda: Resampled({"a": [1]}), "a list of numbers for each arm"),
+        (lambda: Resampled("data.csv"), "a list of numbers for each arm"),
         (lambda: Budgeted(Gaussian([0]), 0), "budget .* above 0, got 0"),
         (lambda: Budgeted(jb.envs.Gambler([0.5], 3), 5), "Gambler has a budget already"),
     ],

@@ -1,7 +1,6 @@
 """Arms that pay one of finitely many values: by given probabilities, or as they were observed."""
 
 import reprlib
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -21,7 +20,9 @@ _COUNTS = Range(low=0, whole=True, ndim=(1,))
 
 def _rows(name: str, rows: Any) -> list[Any]:
     """A vector for each arm, of any lengths: traced, or else in float64 on the host."""
-    if isinstance(rows, str | Mapping) or not isinstance(rows, Iterable) or not (listed := list(rows)):
+    if hasattr(rows, "items"):  # a dictionary's values, or a data frame's columns
+        rows = [row for _, row in rows.items()]
+    if isinstance(rows, str) or not np.iterable(rows) or not (listed := list(rows)):
         raise ValueError(
             f"{name} must be a list with a list of numbers for each arm, got {reprlib.repr(rows)}"
         )
@@ -70,7 +71,7 @@ class FiniteSupport(_FromData):
 
     def __init__(self, values: Any, probabilities: Any) -> None:
         chances = _rows("probabilities", probabilities)
-        shared = not isinstance(values, Iterable) or not any(
+        shared = not np.iterable(values) or not any(
             isinstance(v, list) or np.ndim(v) for v in values
         )
         rows = _rows("values", [values] * len(chances) if shared else values)
