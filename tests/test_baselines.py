@@ -225,7 +225,9 @@ def test_gittins_indices_at_small_and_large_counts():
     wins, losses = (
         np.floor(np.exp(np.random.default_rng(0).uniform(0, np.repeat([5, 18], 22), (2, 44, 44)))) - 1
     )
-    scores = policies.Gittins(0.9).prepare(COINS, 1).score(record(wins, losses), None)
+    scores = jax.jit(lambda arm: policies.Gittins(0.9).prepare(COINS, 1).score(arm, None))(
+        record(wins, losses)
+    )
     np.testing.assert_allclose(
         scores, jb.markov.bernoulli_index(1 + wins, 1 + losses, 0.9, tolerance=1e-4), atol=2e-4
     )

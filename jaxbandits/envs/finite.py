@@ -71,9 +71,7 @@ class FiniteSupport(_FromData):
 
     def __init__(self, values: Any, probabilities: Any) -> None:
         chances = _rows("probabilities", probabilities)
-        shared = not np.iterable(values) or not any(
-            isinstance(v, list) or np.ndim(v) for v in values
-        )
+        shared = not np.iterable(values) or not any(isinstance(v, list) or np.ndim(v) for v in values)
         rows = _rows("values", [values] * len(chances) if shared else values)
         sizes = [len(row) for row in chances]
         if [len(row) for row in rows] != sizes:

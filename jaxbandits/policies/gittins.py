@@ -1,10 +1,10 @@
 """The Gittins policy for Beta priors, from a table that does not grow with the horizon."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -33,8 +33,9 @@ def _scaled_bonuses(discount: float, prior_a: float, prior_b: float) -> np.ndarr
     from scipy.interpolate import RectBivariateSpline  # slow to import, and needed only here
 
     a, b = prior_a + _SOLVED_COUNTS[:, None], prior_b + _SOLVED_COUNTS[None]
-    with jax.ensure_compile_time_eval():
-        indices = np.asarray(bernoulli_index(a, b, discount, tolerance=1e-4), float)
+    # Another thread is outside any jit of the caller's. `ensure_compile_time_eval` fails on scans in JAX 0.7.
+    with ThreadPoolExecutor(1) as thread:
+        indices = np.asarray(thread.submit(bernoulli_index, a, b, discount, tolerance=1e-4).result(), float)
     solved, wanted = np.log1p(_SOLVED_COUNTS), np.log1p(_COUNTS)
     return RectBivariateSpline(solved, solved, indices * (a + b) - a)(wanted, wanted).astype(np.float32)
 
