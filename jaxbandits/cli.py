@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 import importlib.metadata
+import io
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -107,6 +108,8 @@ def _sigterm_as_interrupt() -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label must not fail a finished run
     try:
         arguments.action(arguments)
     except (ValueError, OSError, MemoryError, jax.errors.JaxRuntimeError) as error:

@@ -1,3 +1,4 @@
+import io
 import signal
 import subprocess
 import sys
@@ -106,6 +107,12 @@ def test_unreadable_study_files(tmp_path, capsys, contents, cause):
         (tmp_path / "bad.toml").write_bytes(contents)
     assert main(["run", "bad.toml"]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_a_label_that_the_terminal_cannot_show(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["run", "study.toml"]) == 0
+    assert rb"Caf\xe9" in sys.stdout.buffer.getvalue()
 
 
 def test_ctrl_c_ends_a_long_run():

@@ -192,7 +192,7 @@ def test_two_hosts(slurm):
         if slurm:
             task = {"JOB_ID": 1, "STEP_NODELIST": "127.0.0.1", "NTASKS": 2, "PROCID": rank, "LOCALID": rank}
             variables |= {f"SLURM_{name}": str(value) for name, value in task.items()}
-            variables["JAX_COORDINATOR_PORT"], options = str(port), []
+            variables["JAX_COORDINATOR_ADDRESS"], options = f"127.0.0.1:{port}", []
         variables["no_grpc_proxy"] = "127.0.0.1"
         command = [sys.executable, "-m", "jaxbandits", "run", "plain.toml", "--out=two", "--distributed"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

@@ -25,6 +25,7 @@ from jaxbandits.workers import worker_count
 
 _BLOCKS_IN_A_TRAY = 8
 _ENOUGH_PARTS = 64
+_compiled: set[int] = set()  # hashes; a wrong entry only lets several workers compile at once
 
 
 def plan(env: Environment, policy: BasePolicy, *, horizon: int, repetitions: int, seed: int) -> Job:
@@ -52,8 +53,7 @@ def divide(jobs: Sequence[Job], *, portable: bool, stack: bool = False) -> list[
     _check_fit(jobs, worker_count())
     alike: dict[Hashable, dict[int, Job]] = {}
     for number, job in enumerate(jobs):
-        shapes = tuple(None if array is None else (array.shape, array.dtype) for array in job.packed.arrays)
-        alike.setdefault((job.packed.layout, shapes, job[2:]), {})[number] = job
+        alike.setdefault((_program(job), job.horizon, job.repetitions), {})[number] = job
 
     parts: list[Part] = []
     for group in alike.values():
@@ -102,7 +102,7 @@ def _ranges(group: dict[int, Job], ways: int) -> Iterator[Part]:
         return [number], jax.tree.map(lambda x: x[None], run_batch(group[number], episodes, saved, report))
 
     job = next(iter(group.values()))
-    warm_up = functools.partial(compile_job, job)
+    warm_up = _unless_compiled(compile_job, job)
     shares = list(_split(-(-job.repetitions // job.width), ways, _most_blocks(job)))
     for number, (first, stop) in itertools.product(group, shares):
         episodes = range(first * job.width, min(stop * job.width, job.repetitions))
@@ -123,7 +123,7 @@ def _stacks(group: dict[int, Job], ways: int) -> Iterator[Part]:
     # An accelerator takes as long over a few jobs as over a full stack. A CPU skips the empty places.
     shares = list(_split(len(group), ways if on_cpu else 1, largest_stack(job)))
     size = largest_stack(job) if on_cpu else 2 ** math.ceil(math.log2(len(group) / len(shares)))
-    warm_up = functools.partial(compile_stack, job, size)
+    warm_up = _unless_compiled(compile_stack, job, size)
     for first, stop in shares:
         yield Part(
             f"jobs {numbers[first:stop]}, by {job.width} x {size}",
@@ -131,6 +131,22 @@ def _stacks(group: dict[int, Job], ways: int) -> Iterator[Part]:
             functools.partial(play, numbers[first:stop]),
             warm_up,
         )
+
+
+def _program(job: Job) -> Hashable:
+    shapes = tuple(None if array is None else (array.shape, array.dtype) for array in job.packed.arrays)
+    return job.packed.layout, shapes, job.width, job.tray
+
+
+def _unless_compiled(compile_: Callable[..., None], job: Job, *more: int) -> Callable[[], None] | None:
+    """A part's warm-up. Once it has run, waiting for it again would only delay short runs."""
+    key = hash((_program(job), more))
+
+    def warm_up() -> None:
+        compile_(job, *more)
+        _compiled.add(key)
+
+    return None if key in _compiled else warm_up
 
 
 def _most_blocks(job: Job) -> int:

@@ -18,7 +18,6 @@ from jaxbandits.studies.running import Run
 from jaxbandits.studies.shards import Shard, check_divided, join, load_all, run_shard
 
 _SECONDS_TO_SEE_A_FILE = 90  # a network file system may cache a listing for a minute
-_SECONDS_FOR_PEERS_TO_STOP = 30
 
 
 def connect(coordinator: str | None, shard: Shard | None) -> Shard:
@@ -35,7 +34,6 @@ def connect(coordinator: str | None, shard: Shard | None) -> Shard:
         num_processes=shard and shard.total,
         process_id=shard and shard.number - 1,
         cluster_detection_method="deactivate" if shard else "slurm",
-        shutdown_timeout_seconds=_SECONDS_FOR_PEERS_TO_STOP,
     )
     return shard or Shard(int(os.environ["SLURM_PROCID"]) + 1, int(os.environ["SLURM_NTASKS"]))
 
