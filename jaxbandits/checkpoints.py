@@ -139,4 +139,4 @@ class Checkpoint(Ledger):
         return max(0, self._due - time.monotonic())
 
     def _write(self, name: str, contents: dict[str, Any]) -> None:
-        files.save_archive(self.folder / f"{name}.npz", "checkpoint", contents, overwrite=True)
+        files.save_archive(self.folder / f"{name}.npz", "checkpoint", contents, overwrite=True, pack=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import secrets
 import zipfile
@@ -14,6 +15,7 @@ import filelock
 import numpy as np
 
 FORMAT_VERSION = 1
+_SMALL_BYTES = 2**16
 _LOCK = ".lock"
 
 
@@ -69,11 +71,20 @@ def remove_if_unused(folder: Path) -> None:
         folder.rmdir()
 
 
-def save_archive(path: str | PathLike, kind: str, tree: dict[str, Any], *, overwrite: bool) -> None:
-    """Write nested dictionaries as an .npz file: the arrays by name, all else as JSON in `metadata`."""
+def save_archive(
+    path: str | PathLike, kind: str, tree: dict[str, Any], *, overwrite: bool, pack: bool = False
+) -> None:
+    """Write nested dictionaries as an .npz file: the arrays by name, all else as JSON in `metadata`.
+
+    With `pack`, small arrays share one entry. Thousands of entries would be slow to write.
+    """
     arrays: dict[str, Any] = {}
+    packed = bytearray()
 
     def without_arrays(node: Any, name: str) -> Any:
+        if isinstance(node, np.ndarray) and pack and node.nbytes < _SMALL_BYTES:
+            packed.extend(node.tobytes())
+            return {"$packed": [node.shape, node.dtype.str, len(packed) - node.nbytes]}
         if isinstance(node, np.ndarray):
             arrays[name] = node
             return {"$array": name}
@@ -84,6 +95,8 @@ def save_archive(path: str | PathLike, kind: str, tree: dict[str, Any], *, overw
         return node
 
     metadata = {"format_version": FORMAT_VERSION, "kind": kind, "contents": without_arrays(tree, "")}
+    if pack:
+        arrays["$packed"] = np.frombuffer(packed, np.uint8)
     with atomic_write(path, overwrite=overwrite) as file:
         np.savez(file, metadata=np.array(json.dumps(metadata)), **arrays)
 
@@ -92,10 +105,15 @@ def load_archive(path: str | PathLike) -> tuple[str, dict[str, Any]]:
     """The kind and the tree that `save_archive` wrote."""
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            metadata = json.loads(
-                archive["metadata"].item(),
-                object_hook=lambda node: archive[node["$array"]] if "$array" in node else node,
-            )
+            packed: Any = archive.get("$packed")
+
+            def with_arrays(node: dict[str, Any]) -> Any:
+                if "$packed" in node:
+                    shape, dtype, offset = node["$packed"]
+                    return np.frombuffer(packed, dtype, math.prod(shape), offset).reshape(shape).copy()
+                return archive[node["$array"]] if "$array" in node else node
+
+            metadata = json.loads(archive["metadata"].item(), object_hook=with_arrays)
         version, kind, tree = (metadata[key] for key in ("format_version", "kind", "contents"))
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
         raise ValueError(f"{path} is damaged, or is not a jaxbandits file: {error}") from error

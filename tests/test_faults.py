@@ -137,7 +137,7 @@ def test_a_part_resumes_from_any_round(stacked, monkeypatch):
     expected = part.compute(None, lambda done, state: states.append(state))
     assert len(states) >= 10
     for state in states:
-        files.save_archive("state.npz", "state", {"state": jax.device_get(state)}, overwrite=True)
+        files.save_archive("state.npz", "state", {"state": jax.device_get(state)}, overwrite=True, pack=True)
         saved = files.load_archive("state.npz")[1]["state"]
         np.testing.assert_equal(part.compute(saved, lambda *_: None), expected)
 

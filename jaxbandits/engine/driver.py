@@ -68,22 +68,30 @@ def divide(jobs: Sequence[Job], *, portable: bool, stack: bool = False) -> list[
 
 def collect(jobs: Sequence[Job], results: Iterable[Any]) -> Iterator[tuple[int, Batch]]:
     """Each job's number and episodes, as the results of its parts come in. They may be another machine's."""
-    pieces: list[Batch] = []
+    pieces: list[dict[str, Any]] = []
     count = 0
-    for numbers, (episodes, curves) in results:
-        for row, number in enumerate(numbers):
-            pieces.append(
-                jax.tree.map(operator.itemgetter(row), Batch(Episodes(*episodes), CurveSums(*curves)))
-            )
-            count += len(pieces[-1].episodes.ruined)
-            if count == jobs[number].repetitions:
-                whole, pieces, count = merge(pieces), [], 0
-                yield number, whole
+    for result in results:
+        result["episodes"] = Episodes(*result["episodes"])
+        if "jobs" in result:
+            stacked = Batch(result["episodes"], CurveSums(*result["curves"]))
+            for row, number in enumerate(result["jobs"]):
+                yield number, jax.tree.map(operator.itemgetter(row), stacked)
+            continue
+        pieces.append(result)
+        count += len(result["episodes"].ruined)
+        if count == jobs[result["job"]].repetitions:
+            whole, pieces, count = _merge(pieces), [], 0
+            yield result["job"], whole
 
 
-def merge(batches: Sequence[Batch]) -> Batch:
-    episodes = jax.tree.map(lambda *parts: np.concatenate(parts), *[batch.episodes for batch in batches])
-    return Batch(episodes, CurveSums(*np.sum([batch.curves for batch in batches], axis=0)))
+def _merge(pieces: Sequence[dict[str, Any]]) -> Batch:
+    episodes = jax.tree.map(lambda *arrays: np.concatenate(arrays), *[piece["episodes"] for piece in pieces])
+    # A checkpoint may hold on to the pieces for minutes. As views of the whole, they take no memory.
+    stop = 0
+    for piece in pieces:
+        first, stop = stop, stop + len(piece["episodes"].ruined)
+        piece["episodes"] = jax.tree.map(operator.itemgetter(slice(first, stop)), episodes)
+    return Batch(episodes, CurveSums(*np.sum([piece["curves"] for piece in pieces], axis=0)))
 
 
 def _ways(blocks: int, jobs: int) -> int:
@@ -98,8 +106,8 @@ def _split(count: int, ways: int, most: int) -> Iterator[tuple[int, int]]:
 
 
 def _ranges(group: dict[int, Job], ways: int) -> Iterator[Part]:
-    def play(number: int, episodes: range, saved: Any, report: Report) -> tuple[list[int], Batch]:
-        return [number], jax.tree.map(lambda x: x[None], run_batch(group[number], episodes, saved, report))
+    def play(number: int, episodes: range, saved: Any, report: Report) -> dict[str, Any]:
+        return {"job": number} | run_batch(group[number], episodes, saved, report)._asdict()
 
     job = next(iter(group.values()))
     warm_up = _unless_compiled(compile_job, job)
@@ -115,8 +123,10 @@ def _ranges(group: dict[int, Job], ways: int) -> Iterator[Part]:
 
 
 def _stacks(group: dict[int, Job], ways: int) -> Iterator[Part]:
-    def play(numbers: list[int], saved: Any, report: Report) -> tuple[list[int], Batch]:
-        return numbers, run_stack([group[number] for number in numbers], size, saved, report)
+    def play(numbers: list[int], saved: Any, report: Report) -> dict[str, Any]:
+        return {"jobs": numbers} | run_stack(
+            [group[number] for number in numbers], size, saved, report
+        )._asdict()
 
     job, numbers = next(iter(group.values())), list(group)
     on_cpu = job.packed.unpack().backend == "cpu"

@@ -62,9 +62,8 @@ def run_shard(run: Run, shard: Shard, folder: Path, when_ready: Callable[[], Non
                 parts=work.parts[shard.number - 1 :: shard.total], assemble=lambda results, _: list(results)
             )
             contents = {"shard": shard, "record": run.record, "source": study.source, "origin": origin()}
-            files.save_archive(
-                path, "shard", contents | {"parts": run.compute(share, checkpoint)}, overwrite=True
-            )
+            contents["parts"] = run.compute(share, checkpoint)
+            files.save_archive(path, "shard", contents, overwrite=True, pack=True)
             run.say(f"Wrote shard {shard} as {path}")
 
 
