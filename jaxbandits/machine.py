@@ -46,7 +46,7 @@ def require_backend(backend: str | None) -> None:
     if backend not in (None, found):
         raise ValueError(
             f"no {backend} is available: JAX finds only {describe_devices()}. "
-            "An NVIDIA GPU needs its driver, and pip install 'jaxbandits[cuda]'"
+            "An NVIDIA GPU needs its driver, and pip install '.[cuda]' in a checkout of jaxbandits"
         )
 
 
