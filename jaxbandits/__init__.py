@@ -12,6 +12,7 @@ from jaxbandits.analysis.simulation import compare, simulate
 from jaxbandits.analysis.sweep import sweep
 from jaxbandits.analysis.sweep_results import Sweep
 from jaxbandits.analysis.switching import SwitchingResults
+from jaxbandits.checker import check
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.intervals import Estimate
@@ -33,6 +34,7 @@ __all__ = [
     "SwitchingResults",
     "Table",
     "Tuned",
+    "check",
     "compare",
     "envs",
     "expected_budget",

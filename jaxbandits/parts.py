@@ -18,7 +18,7 @@ from jaxbandits.provenance import versions
 from jaxbandits.workers import Workers
 
 #: Takes the units newly done, and a state to resume from, which must not change later. It may raise to stop.
-Report = Callable[[int, Any], None]
+Report = Callable[[Any, Any], None]
 
 
 class Part(NamedTuple):

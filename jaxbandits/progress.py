@@ -35,7 +35,7 @@ def progress_bar(total: int, unit: str, *, show: bool) -> Iterator[Callable[[int
         bar = tqdm(**options, leave=False)  # type: ignore[call-overload]
     else:
         layout = "{percentage:3.0f}% of {total_fmt}{unit} after {elapsed}, {remaining} to go"
-        bar = _Lines(**options, bar_format=layout, maxinterval=float("inf"))  # type: ignore[call-overload]
+        bar = _Lines(**options, bar_format=layout, position=0, maxinterval=float("inf"))  # type: ignore[call-overload]
     lock = threading.Lock()
 
     def report(done: int) -> None:

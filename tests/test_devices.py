@@ -18,8 +18,6 @@ from jaxbandits import files, machine, workers
 from jaxbandits.analysis import switching
 from jaxbandits.cli import main
 from jaxbandits.engine import driver
-from jaxbandits.studies import reading
-from jaxbandits.studies.base import Study
 
 ENV, UCB1 = jb.envs.Gambler([0.4, 0.5, 0.6], budget=5), jb.policies.UCB1()
 STUDIES = {
@@ -150,12 +148,6 @@ def test_a_finished_shard_is_kept(capsys):
     assert path.stat().st_mtime_ns == written
 
 
-class Undivided(Study):
-    def run(self, *, progress=True): ...
-
-    def report(self, results): ...
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -163,7 +155,6 @@ class Undivided(Study):
         (["--distributed"], "needs srun"),
         (["--coordinator=127.0.0.1:1"], "both --coordinator and --shard"),
         (["--coordinator=127.0.0.1", "--shard=1/2"], "HOST:PORT"),
-        (["--shard=1/2", "--set=kind=undivided"], "cannot have shards"),
         pytest.param(
             ["--device=gpu"],
             "no gpu is available: JAX finds only cpu",
@@ -173,7 +164,6 @@ class Undivided(Study):
 )
 def test_bad_options_get_one_line(options, message, capsys, monkeypatch):
     monkeypatch.delenv("SLURM_STEP_NODELIST", raising=False)
-    monkeypatch.setitem(reading._KINDS, "undivided", Undivided)
     Path("empty.toml").touch()
     assert main(["run", "empty.toml", *options]) == 1
     assert message in error_line(capsys)

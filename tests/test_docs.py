@@ -102,3 +102,10 @@ def test_a_broken_link_is_caught(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# Eq. 2\n[a](#eq-2) [b](page.md#eq-3) ![c](gone.png) `x[0](y)` [d](page.md)")
     assert broken_links(page) == ["page.md#eq-3", "gone.png"]
+
+
+def test_every_public_name_is_in_the_manual():
+    pages = "api", "policies", "environments"
+    code = " ".join(re.findall(r"`[^`\n]*`", "".join(prose(ROOT / f"docs/{page}.md") for page in pages)))
+    modules = jb, jb.envs, jb.policies, jb.risk, jb.markov, jb.numerics, jb.plots, jb.studies
+    assert {name for module in modules for name in module.__all__} - set(re.findall(r"\w+", code)) == set()

@@ -192,6 +192,18 @@ def test_a_users_stateful_policy():
     assert result.pulls.tolist() == [[1, 1, 8]] * 2
 
 
+def test_a_state_is_never_truncated():
+    class Averaging(jb.policies.EmpiricalMeans):
+        def init_extra(self):
+            return 0
+
+        def update_extra(self, arm, reward, step):
+            return (arm.extra + reward) / 2
+
+    with pytest.raises(ValueError, match="starts as int32 and then takes float32"):
+        jb.simulate(ENV, Averaging(), horizon=1, repetitions=1)
+
+
 class Drifting(jb.envs.Environment):
     """Real rewards and a real budget: arm i pays `pay[i]`."""
 

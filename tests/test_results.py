@@ -206,3 +206,15 @@ def test_plots_draw_on_the_given_axes(table):
         "relative regret (Eq. 3)",
     ]
     plt.close("all")
+
+
+def test_format_1_of_the_other_kinds_still_opens():
+    tuned, sweep, problem, study = (
+        jb.load(Path(__file__).parent / f"reference/{kind}-format-1.npz")
+        for kind in ("tuning", "sweep", "markov", "switching")
+    )
+    assert tuned.policy.width == tuned.values["width"] < tuned.history.values["width"][0] == 1
+    assert tuned.table().rows[1]["loss"] == tuned.after
+    assert sweep.sel(budget=3).final_budget.tolist() == [[8] * 4]
+    assert problem.index_table().rows[0]["stay"] == pytest.approx(4.8)
+    assert study.table(["policy"]).rows[0]["agreement_percent"].value == 100

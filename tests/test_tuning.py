@@ -4,19 +4,21 @@ import jax
 import numpy as np
 import optax
 import pytest
+from processes import assert_same_run
 
 import jaxbandits as jb
 from jaxbandits import policies
+from jaxbandits.checkpoints import Checkpoint
 from jaxbandits.cli import main
 
+SOFTELIM = str(Path(__file__).parents[1] / "experiments/softelim.toml")
 TWO_ARMS = jb.envs.Shuffled(jb.envs.Bernoulli([0.6, 0.4]))
 GAMBLE = jb.envs.Gambler([0.35, 0.5, 0.65], budget=5)
 QUICK = {"horizon": 100, "steps": 30, "repetitions": 1024, "evaluation_repetitions": 4000}
 
 
 def test_tuned_softelim_beats_thompson_sampling(tmp_path):
-    study = Path(__file__).parents[1] / "experiments/softelim.toml"
-    assert main(["run", str(study), "--out", str(tmp_path)]) == 0
+    assert main(["run", SOFTELIM, "--out", str(tmp_path)]) == 0
     assert {"summary.csv", "history.csv", "history.png"} <= {path.name for path in tmp_path.iterdir()}
     tuned = jb.load(tmp_path / "results.npz")
     assert tuned.settings["estimator"] == "score"
@@ -25,6 +27,21 @@ def test_tuned_softelim_beats_thompson_sampling(tmp_path):
     assert table["thompson"].classic_regret().value == pytest.approx(5.5, abs=0.15)
     assert table.difference("tuned", "thompson", "regret").high < 0
     assert table["tuned"].classic_regret().value == pytest.approx(tuned.after.value)
+
+
+def test_an_interrupted_study_resumes_to_the_same_end(tmp_path, monkeypatch, capsys):
+    def stop_after_five(checkpoint, position, done, state):
+        note(checkpoint, position, done, state)
+        if done == 5:
+            raise KeyboardInterrupt
+
+    run, note = ["run", SOFTELIM, "--set=steps=12", "--out"], Checkpoint.note
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "note", stop_after_five)
+        assert main([*run, str(tmp_path / "resumed")]) == 130
+    assert main([*run, str(tmp_path / "resumed")]) == main([*run, str(tmp_path / "unbroken")]) == 0
+    assert "Resuming" in capsys.readouterr().out
+    assert_same_run(tmp_path / "resumed", tmp_path / "unbroken")
 
 
 def test_an_argmax_policy_improves_on_several_problems():

@@ -30,9 +30,8 @@ def main(repetitions=20_000):
         regrets.append([result.per_episode("relative_regret") for result in table.values()])
     print(jb.Table(rows).to_markdown())
     differences = np.array([row["less the best"].value for row in rows])
-    print(
-        f"\nWithin 0.01 of the best on {(differences <= 0.01).sum()} of {len(rows)}; ahead on {(differences < 0).sum()}"
-    )
+    within, ahead = (differences <= 0.01).sum(), (differences < 0).sum()
+    print(f"\nOf {len(rows)} problems, within 0.01 of the best on {within}, and ahead of it on {ahead}")
     for label, values in zip(table, np.mean(regrets, axis=0), strict=True):
         print(f"Mean regret of {label}: {mean_of(values)}")
 

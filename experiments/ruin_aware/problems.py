@@ -9,7 +9,7 @@ import jaxbandits as jb
 PAPER = jb.envs.Shuffled(jb.envs.Gambler(np.linspace(0.45, 0.55, 10), budget=10))
 
 
-def for_tuning(count, seed=0):
+def for_tuning(count, horizons, seed):
     """Pairs of an environment and a horizon. The arms are a normal sample, or a pack with a few leaders."""
     generator = np.random.default_rng(seed)
 
@@ -25,7 +25,7 @@ def for_tuning(count, seed=0):
             offsets[: 1 + generator.binomial(arms - 1, 0.05)] = generator.uniform(0.7, 2)
         p = np.clip(0.5 + spread * offsets, 0.05, 0.95)
         if p.max() > 0.52:
-            problems.append((jb.envs.Gambler(p, round(between(2, 60))), round(between(150, 15_000))))
+            problems.append((jb.envs.Gambler(p, round(between(2, 60))), round(between(*horizons))))
     return problems
 
 

@@ -13,8 +13,6 @@ from jaxbandits.engine.kernel import PLAYING, Block, Finals, Kernel
 from jaxbandits.engine.setup import Packed
 from jaxbandits.numerics.blocks import map_blocks
 
-_BURST = 8  # rounds; marks are 25 apart at the paper's horizon
-
 
 def start(packed: Packed, repetition: Array, total: Array) -> Block:
     return Kernel(packed.unpack()).start(repetition, total)
@@ -66,7 +64,7 @@ def _advance_block(
     def to_next_mark(carry: tuple[Block, Array, Array, Array]) -> tuple[Block, Array, Array, Array]:
         block, round_, mark, moments = carry
         end = jnp.minimum(marks[mark], stop)
-        block = _play(kernel, block, round_, end)
+        block = lax.fori_loop(round_, end, lambda t, block: kernel.play_round(block, t)[0], block)
         finals = kernel.finals(block)
         values = jnp.stack([finals.budget.astype(jnp.float32), finals.regret])
         here = block_moments(values, (finals.status == PLAYING) & (end == marks[mark]))
@@ -75,22 +73,6 @@ def _advance_block(
     carry = block, first, (marks <= first).sum(dtype=jnp.int32), jnp.zeros((MAX_MARKS, 4, 2), jnp.float32)
     block, _, _, moments = lax.while_loop(unfinished, to_next_mark, carry)
     return block, kernel.finals(block), moments[..., None]
-
-
-def _play(kernel: Kernel, block: Block, first: Array, end: Array) -> Block:
-    def play(round_: Array, block: Block) -> Block:
-        return kernel.play_round(block, round_)[0]
-
-    if kernel.setup.backend != "cpu":
-        # A GPU waits for the host at each turn of a loop, unless the number of turns is fixed.
-        def burst(number: Array, block: Block) -> Block:
-            rounds = first + number * _BURST + jnp.arange(_BURST, dtype=jnp.int32)
-            return lax.scan(lambda block, round_: (play(round_, block), None), block, rounds)[0]
-
-        bursts = (end - first) // _BURST
-        block = lax.fori_loop(jnp.int32(0), bursts, burst, block)
-        first += bursts * _BURST
-    return lax.fori_loop(first, end, play, block)
 
 
 class Programs(NamedTuple):

@@ -34,6 +34,13 @@ class Packed:
     arrays: list[Array | None]
     layout: tuple[Any, tuple[Any, ...]] = dataclasses.field(metadata={"static": True})
 
+    @classmethod
+    def of(cls, setup: Setup) -> "Packed":
+        leaves, structure = jax.tree.flatten(setup)
+        arrays = [_as_32_bits(leaf) for leaf in leaves]
+        others = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
+        return cls(arrays, (structure, others))
+
     def unpack(self) -> Setup:
         structure, others = self.layout
         return jax.tree.unflatten(
@@ -66,11 +73,7 @@ def pack(env: Environment, policy: BasePolicy, key: Array, horizon: int) -> Pack
     policy.validate()
     if not is_traced(horizon):
         horizon = check_count("horizon", horizon, high=MAX_HORIZON)
-    setup = Setup(env, policy.prepare(env, horizon), key, horizon, jax.default_backend())  # type: ignore[arg-type]
-    leaves, structure = jax.tree.flatten(setup)
-    arrays = [_as_32_bits(leaf) for leaf in leaves]
-    others = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
-    return Packed(arrays, (structure, others))
+    return Packed.of(Setup(env, policy.prepare(env, horizon), key, horizon, jax.default_backend()))  # type: ignore[arg-type]
 
 
 def key_from_seed(seed: int) -> Array:

@@ -73,6 +73,7 @@ class Random(NamedTuple):
     repetition: Array
     round: Array
     first_word: Array | None = None  #: stands in for `bits()[0]`, where the engine has drawn it already
+    counter: Array | None = None  #: stands in for `round` in the generator
 
     def child(self, purpose: str | ArrayLike) -> "Random":
         """An independent stream, named by a string or by integers."""
@@ -82,11 +83,12 @@ class Random(NamedTuple):
             second = second * multiplier + np.uint32(zlib.crc32(purpose.encode()))
         else:
             first = first * multiplier + jnp.asarray(purpose).astype(jnp.uint32) + np.uint32(1)
-        return Random((first, second), self.repetition, self.round)
+        return Random((first, second), self.repetition, self.round, counter=self.counter)
 
     def bits(self) -> tuple[Array, Array]:
         """Two independent 32-bit words."""
-        first, second = threefry(self.words, (self.repetition, self.round.astype(jnp.uint32)))
+        counter = self.round if self.counter is None else self.counter
+        first, second = threefry(self.words, (self.repetition, counter.astype(jnp.uint32)))
         return first if self.first_word is None else self.first_word, second
 
     def pair(self) -> Array:

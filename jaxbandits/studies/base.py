@@ -45,19 +45,7 @@ class Report(NamedTuple):
 
 
 class Study(Section):
-    """An experiment, checked and ready to run."""
-
-    @abc.abstractmethod
-    def run(self, *, progress: bool = True) -> Any:
-        """The study's results, with a `save` method."""
-
-    @abc.abstractmethod
-    def report(self, results: Any) -> Report:
-        """The tables and figures of what `run` returned."""
-
-
-class DividedStudy(Study):
-    """A study whose work comes in parts, so that it can be resumed and shared among machines."""
+    """A checked experiment. Its work comes in parts, so that it can be resumed and shared among machines."""
 
     _source: dict[str, Any] = pydantic.PrivateAttr()
 
@@ -76,8 +64,8 @@ class DividedStudy(Study):
         return self._source
 
     @staticmethod
-    def from_source(source: dict[str, Any]) -> "DividedStudy":
-        kinds = {cls.__name__: cls for cls in DividedStudy.__subclasses__()}
+    def from_source(source: dict[str, Any]) -> "Study":
+        kinds = {cls.__name__: cls for cls in Study.__subclasses__()}
         return kinds[source["kind"]].model_validate(
             source["table"], context={"folder": Path(source["folder"])}
         )
@@ -86,6 +74,11 @@ class DividedStudy(Study):
     def work(self) -> AbstractContextManager[Work]:
         """Parts that depend on nothing but the study and the backend. Use them inside the `with` block."""
 
+    @abc.abstractmethod
+    def report(self, results: Any) -> Report:
+        """The tables and figures of what `run` returned."""
+
     def run(self, *, progress: bool = True) -> Any:
+        """The study's results, with a `save` method."""
         with self.work() as work:
             return work.run(progress=progress)

@@ -15,7 +15,7 @@ from jax.experimental import multihost_utils
 
 from jaxbandits.studies.base import Report
 from jaxbandits.studies.running import Run
-from jaxbandits.studies.shards import Shard, check_divided, join, load_all, run_shard
+from jaxbandits.studies.shards import Shard, join, load_all, run_shard
 
 _SECONDS_TO_SEE_A_FILE = 90  # a network file system may cache a listing for a minute
 
@@ -40,7 +40,6 @@ def connect(coordinator: str | None, shard: Shard | None) -> Shard:
 
 def run_together(run: Run, shard: Shard, folder: Path) -> Report | None:
     """Every process calls this. The first returns the report."""
-    check_divided(run)
     digest = hashlib.sha256(json.dumps([run.record, run.overwrite]).encode()).digest()
     digests = multihost_utils.process_allgather(np.frombuffer(digest, np.uint32))
     if (digests != digests[0]).any():

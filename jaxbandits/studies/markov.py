@@ -14,7 +14,7 @@ from jaxbandits.analysis.markov_problem import ProblemResults, problem_work
 from jaxbandits.analysis.switching import SwitchingResults, switching_work
 from jaxbandits.machine import check_memory
 from jaxbandits.parts import Work
-from jaxbandits.studies.base import Count, DividedStudy, Number, Report, Section, Whole, listed
+from jaxbandits.studies.base import Count, Number, Report, Section, Study, Whole, listed
 from jaxbandits.studies.building import build
 
 NonNegative = Annotated[Number, pydantic.Field(ge=0)]
@@ -35,7 +35,7 @@ def float64() -> Iterator[None]:
 RiskTable = Annotated[risk.RiskMeasure, pydantic.PlainValidator(float64()(lambda table: build(risk, table)))]
 
 
-class SwitchingStudy(DividedStudy):
+class SwitchingStudy(Study):
     risks: Annotated[list[RiskTable], listed]
     sigma: Annotated[list[NonNegative], listed]
     discount: Annotated[list[Discount], listed]
@@ -88,7 +88,7 @@ class ArmTable(Section):
         return markov.Arm(transitions, self.costs, normalize=self.normalize)
 
 
-class MarkovStudy(DividedStudy):
+class MarkovStudy(Study):
     arms: Annotated[list[ArmTable], pydantic.Field(min_length=1)]
     discount: Discount
     risks: Annotated[list[RiskTable], listed]

@@ -21,7 +21,7 @@ from jaxbandits.parts import Work, origin
 from jaxbandits.plots.style import save_figure
 from jaxbandits.provenance import describe
 from jaxbandits.saved import load
-from jaxbandits.studies.base import DividedStudy, Report, Study
+from jaxbandits.studies.base import Report, Study
 
 RESULTS, CHECKPOINT = "results.npz", "checkpoint"
 
@@ -38,8 +38,8 @@ def run(study: Study, folder: str | PathLike, *, overwrite: bool = False, progre
 @contextlib.contextmanager
 def prepare(study: Study, **options: Any) -> Iterator["Run"]:
     """Check and divide a study, before any folder is touched. `options` are fields of `Run`."""
-    with study.work() if isinstance(study, DividedStudy) else contextlib.nullcontext() as work:
-        names = "\n".join(part.name for part in work.parts) if work else ""
+    with study.work() as work:
+        names = "\n".join(part.name for part in work.parts)
         record = {"study": type(study).__name__, "settings": describe(_fields(study))} | origin()
         # Python's own version changes no number, and hosts often differ in it.
         record["versions"] = {name: number for name, number in record["versions"].items() if name != "python"}
@@ -55,7 +55,7 @@ def _fields(value: Any) -> Any:
 
 class Run(NamedTuple):
     study: Study
-    work: Work | None
+    work: Work
     record: dict[str, Any]  #: all that its results depend on
     overwrite: bool = False
     progress: bool = False
@@ -129,10 +129,8 @@ class Run(NamedTuple):
             raise
         discard(folder)
 
-    def compute(self, work: Work | None, checkpoint: Checkpoint) -> Any:
+    def compute(self, work: Work, checkpoint: Checkpoint) -> Any:
         self.say(f"Running on {describe_devices()}")
-        if work is None:
-            return self.study.run(progress=self.progress)
         if checkpoint.resumed:
             left = checkpoint.remaining(work.parts) / max(1, sum(part.size for part in work.parts))
             self.say(f"Resuming from {checkpoint.folder}, with {1 - left:.1%} done")

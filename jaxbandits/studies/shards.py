@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from jaxbandits import files
 from jaxbandits.checkpoints import difference
-from jaxbandits.parts import Work, origin
+from jaxbandits.parts import origin
 from jaxbandits.provenance import versions
-from jaxbandits.studies.base import DividedStudy, Report
+from jaxbandits.studies.base import Report, Study
 from jaxbandits.studies.running import CHECKPOINT, Run, prepare
 
 
@@ -37,15 +37,9 @@ class Shard(NamedTuple):
         return folder / f"{CHECKPOINT}-{self.number}-of-{self.total}"
 
 
-def check_divided(run: Run) -> tuple[DividedStudy, Work]:
-    if run.work is None or not isinstance(run.study, DividedStudy):
-        raise ValueError(f"a {type(run.study).__name__} runs as a whole; it cannot have shards or hosts")
-    return run.study, run.work
-
-
 def run_shard(run: Run, shard: Shard, folder: Path, when_ready: Callable[[], None] = lambda: None) -> None:
     """Write one shard's file. `when_ready` is called once the folder is accepted, before any work."""
-    (study, work), path = check_divided(run), shard.file(folder)
+    study, work, path = run.study, run.work, shard.file(folder)
     with files.locked(folder, path.stem):
         if path.exists() and not run.overwrite:
             if change := difference(_load(path)["record"], run.record):
@@ -80,7 +74,7 @@ def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Report:
     # Any backend can join the parts, but another version of this library might read them differently.
     if change := difference(record["versions"]["jaxbandits"], versions()["jaxbandits"], "jaxbandits"):
         raise ValueError(f"cannot merge {paths[0]} here: its {change}")
-    with prepare(DividedStudy.from_source(shards[0]["source"]), **options) as run:
+    with prepare(Study.from_source(shards[0]["source"]), **options) as run:
         if change := difference(record["settings"], run.record["settings"]):
             raise ValueError(f"a data file has changed since {paths[0]} was written: its {change}")
         return join(run._replace(record=record), shards, folder)
@@ -90,7 +84,7 @@ def join(run: Run, shards: list[dict[str, Any]], folder: Path) -> Report:
     """Finish `run` from the shards that `load_all` gave."""
     count = sum(len(shard["parts"]) for shard in shards)
     results = (shards[position % len(shards)]["parts"].pop(0) for position in range(count))
-    return run.complete(folder, lambda: check_divided(run)[1].assemble(results, shards[0]["origin"]))
+    return run.complete(folder, lambda: run.work.assemble(results, shards[0]["origin"]))
 
 
 def load_all(paths: Sequence[Path]) -> list[dict[str, Any]]:

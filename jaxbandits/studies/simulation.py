@@ -16,7 +16,7 @@ from jaxbandits.analysis.sweep import sweep_work
 from jaxbandits.analysis.sweep_results import Sweep
 from jaxbandits.parts import Work
 from jaxbandits.plots.sweeps import cell_label, sweep_heatmap, sweep_lines
-from jaxbandits.studies.base import Count, DividedStudy, Number, Report, Whole
+from jaxbandits.studies.base import Count, Number, Report, Study, Whole
 from jaxbandits.studies.building import EnvTable, PolicyTables, Spaced
 
 _MOST_PANELS = 24
@@ -38,7 +38,7 @@ def _axes(table: Any, prefix: str = "") -> dict[str, list]:
     return axes
 
 
-class SimulationStudy(DividedStudy):
+class SimulationStudy(Study):
     env: EnvTable
     policies: PolicyTables
     horizon: Count

@@ -1,5 +1,7 @@
 """Tuning a policy, from a study file."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import optax
@@ -7,9 +9,10 @@ import pydantic
 from matplotlib.figure import Figure
 
 from jaxbandits import plots, risk
+from jaxbandits.parts import Work
 from jaxbandits.studies.base import Count, Number, Report, Study, Whole, listed
 from jaxbandits.studies.building import EnvTable, PolicyTable, build
-from jaxbandits.tuning.loop import tune
+from jaxbandits.tuning.loop import tune, tuning_work
 from jaxbandits.tuning.objective import Estimator
 from jaxbandits.tuning.tuned import Tuned
 
@@ -35,13 +38,15 @@ class TuningStudy(Study):
     smoothing: Number | None = None
     seed: Whole | None = None
 
-    def run(self, *, progress: bool = True) -> Tuned:
-        options = {name: value for name, value in self if value is not None}
+    @contextlib.contextmanager
+    def work(self) -> Iterator[Work]:
+        options = (tune.__kwdefaults__ or {}) | {name: value for name, value in self if value is not None}
+        del options["progress"]
         if self.learning_rate:
             options["optimizer"] = getattr(optax, self.optimizer or "adam")(options.pop("learning_rate"))
         elif self.optimizer:
             raise ValueError(f"optimizer = {self.optimizer!r} needs a learning_rate")
-        return tune(**options, progress=progress)
+        yield tuning_work(**options)
 
     def report(self, results: Tuned) -> Report:
         figure = Figure(figsize=(13, 4.5), layout="constrained")
