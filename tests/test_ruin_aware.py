@@ -2,6 +2,7 @@ import functools
 
 import jax
 import numpy as np
+import paper
 import pytest
 from scipy import integrate, special, stats
 
@@ -91,6 +92,40 @@ def assert_plays_the_largest(policy, formula):
 @pytest.mark.parametrize("make", FORMULAS, ids=lambda make: type(make()).__name__)
 def test_every_step_follows_the_formula(make):
     assert_plays_the_largest(make(), FORMULAS[make])
+
+
+def test_ruin_aware_follows_its_formula():
+    policy = policies.RuinAware(follow=0.4, caution=0.2)
+    strengths, sides = np.repeat([6, 35, 300], 3), np.tile([-1, 0, 1], 3)
+    centres = 0.5 + sides * 0.5 / np.sqrt(strengths)
+
+    def formula(s, n, t, b):
+        # The weights as whole marginal likelihoods, where the policy updates them pull by pull.
+        wins, losses = strengths * centres, strengths * (1 - centres)
+        evidence = special.betaln(wins + s[..., None], losses + (n - s)[..., None]) - special.betaln(
+            wins, losses
+        )
+        weights = special.softmax(evidence.sum(1) + np.log(np.outer([1, 2, 5], [3, 4, 1]).ravel()), axis=1)
+        spreads, hurry = weights.reshape(-1, 3, 3).sum(2), 1 / (1 + ((HORIZON - t) / 2000) ** 2)
+        field = {name: np.asarray(value, float) for name, value in vars(policy).items()}
+        m, patience = (
+            np.exp(spreads @ np.log(field[name])[:, None] + field[f"short_{name}"] * hurry)
+            for name in ("strength", "patience")
+        )
+        mu = 0.5 + (spreads @ field["lean"][:, None] + field["short_lean"] * hurry) / (4 * np.sqrt(m))
+        mu += (field["follow"] + field["short_follow"] * hurry) * (weights @ (centres - 0.5))[:, None]
+        to_ruin = field["reach"] * m * (b / np.sqrt(m)) ** field["budget_power"]
+        rounds = 1 / (1 / to_ruin + 1 / (patience * (HORIZON - t)))
+        bonus = field["bonus"] * np.sqrt(np.log1p(rounds / (n + m))) - field["caution"] * rounds / to_ruin
+        return (s + m * mu) / (n + m) + bonus / np.sqrt(n + m)
+
+    assert_plays_the_largest(policy, formula)
+
+
+def test_ruin_aware_beats_the_best_of_the_papers_learners():
+    both = {"ours": policies.RuinAware(), "theirs": policies.EmpiricalMeans()}
+    table = jb.compare(paper.ENV, both, horizon=5000, repetitions=20_000)
+    assert table.difference("ours", "theirs").high < -0.02
 
 
 def test_a_softmax_over_many_arms_draws_in_proportion():
