@@ -1,0 +1,32 @@
+"""Ruin-aware policies on the paper's problem, and against the Bayes optimum on two arms.
+
+python experiments/ruin_aware/rivals.py
+"""
+
+import jaxbandits as jb
+from jaxbandits import policies
+
+RIVALS = {
+    "RuinAware": policies.RuinAware(),
+    "BanditGambler": policies.BanditGambler(),
+    "PositiveGambler": policies.PositiveGambler(),
+    "GamblerUCB": policies.GamblerUCB(),
+    "GamblerBayesUCB": policies.GamblerBayesUCB(),
+    "SafetyThreshold(UCB1)": policies.SafetyThreshold(policies.UCB1()),
+    "Exploit": policies.Exploit(),
+    "ExploitUCB": policies.ExploitUCB(),
+    "EmpiricalMeans": policies.EmpiricalMeans(),
+    "Thompson": policies.Thompson(),
+}
+
+if __name__ == "__main__":
+    paper = jb.compare(jb.studies.read("gambler").env, RIVALS, horizon=5000, repetitions=20_000)
+    two = jb.compare(jb.envs.RandomGambler(2, budget=3), RIVALS, horizon=100, repetitions=400_000)
+    rows = [
+        {"policy": label, "paper, Eq. 3": paper[label].relative_regret()}
+        | {"two arms, survival": two[label].survival_rate(), "two arms, budget": two[label].mean_budget()}
+        for label in RIVALS
+    ]
+    print(jb.Table(rows).to_markdown())
+    for objective in ("survival", "budget"):
+        print(f"Bayes-optimal {objective}: {policies.BayesOptimal(objective).value(3, 100):.4f}")
