@@ -40,13 +40,15 @@ class BestArmResults(NamedTuple):
     budget: Yardstick
 
 
-def needs_simulation(env: Environment) -> bool:
-    """Whether `from_formulas` cannot serve."""
-    if env.initial_budget is None or _is_gamblers_ruin(env):
-        return False
+def has_means(env: Environment) -> bool:
     word = np.uint32(0)
     random = Random((word, word), word, np.int32(0))  # type: ignore[arg-type]
     return jax.eval_shape(lambda random: env.episode_means(env.init(random)), random) is not None
+
+
+def needs_simulation(env: Environment) -> bool:
+    """Whether `from_formulas` cannot serve."""
+    return env.initial_budget is not None and not _is_gamblers_ruin(env) and has_means(env)
 
 
 def from_formulas(env: Environment, batch: Batch, marks: np.ndarray) -> BestArmResults:

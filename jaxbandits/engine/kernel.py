@@ -76,7 +76,7 @@ class Kernel:
             env_state=strong_types(over_episodes(self.env.init, random)),
             policy_state=(),
         )
-        step = self._step(block, round_, "prior")
+        step = self.step(block, round_, "prior")
         return block._replace(policy_state=self.player.init(step, self._means(block)))
 
     def play_round(self, block: Block, round_: Array) -> tuple[Block, Pull]:
@@ -86,7 +86,7 @@ class Kernel:
         So the interaction forms one group, and the updates here another.
         """
         env = self.env
-        step = self._step(block, round_, "policy")
+        step = self.step(block, round_, "policy")
         no_reward = block.stop.astype(jnp.int32 if env.binary else jnp.float32)
         arm, env_state, reward = keeper(self.setup.backend, round_)(
             lambda: self._interact(block, round_), (block.stop, block.env_state, no_reward)
@@ -131,7 +131,7 @@ class Kernel:
 
     def propose(self, block: Block, round_: Array) -> Any:
         """The policy's own work for a round."""
-        step, keep = self._step(block, round_, "policy"), keeper(self.setup.backend, round_)
+        step, keep = self.step(block, round_, "policy"), keeper(self.setup.backend, round_)
         return self.player.propose(block.policy_state, block.pulls, step, keep)
 
     def status(self, block: Block) -> Array:
@@ -160,7 +160,7 @@ class Kernel:
     def _random(self, repetition: Array, round_: Array) -> Random:
         return Random(self.words, repetition, round_)  # type: ignore[arg-type]
 
-    def _step(self, block: Block, round_: Array, purpose: str) -> Step:
+    def step(self, block: Block, round_: Array, purpose: str) -> Step:
         return Step(
             round=round_,
             horizon=self.setup.horizon.astype(jnp.float32),

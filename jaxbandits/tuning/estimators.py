@@ -127,7 +127,7 @@ def _second_round(run: Run, free: Values) -> tuple[Kernel, Block]:
     kernel = run.kernel(free)
     block = kernel.start(jnp.arange(1), jnp.uint32(1))
     pulled = block.pulls == 0
-    step = kernel._step(block, jnp.int32(0), "policy")
+    step = kernel.step(block, jnp.int32(0), "policy")
     state = kernel.player.update(block.policy_state, block.pulls, block.stop, pulled, block.stop, step)
     return kernel, block._replace(policy_state=state)
 

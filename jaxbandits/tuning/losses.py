@@ -11,9 +11,9 @@ from jax import Array
 
 from jaxbandits.analysis.result import Result
 from jaxbandits.analysis.simulation import simulate
+from jaxbandits.analysis.yardsticks import has_means
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.envs import Environment
-from jaxbandits.numerics import Random
 from jaxbandits.policies import BestArm
 from jaxbandits.risk import RiskMeasure
 
@@ -44,10 +44,8 @@ class Loss(eqx.Module):
         if goal == "survival" and env.initial_budget is None:
             raise ValueError(f"the objective 'survival' needs ruin, and {type(env).__name__} has no budget")
         best = 1.0
-        if goal in ("regret", "relative_regret"):
-            shapes = jax.eval_shape(lambda: env.episode_means(env.init(_any_random())))
-            if shapes is None:
-                raise ValueError(f"regret needs arms with means, and {type(env).__name__} gives none")
+        if goal in ("regret", "relative_regret") and not has_means(env):
+            raise ValueError(f"regret needs arms with means, and {type(env).__name__} gives none")
         if goal == "relative_regret":
             result = simulate(
                 env, BestArm(), horizon=horizon, repetitions=_YARDSTICK_EPISODES, progress=False
@@ -90,8 +88,3 @@ class Loss(eqx.Module):
             return result.per_episode("relative_regret")  # it counts the noise of a simulated denominator
         kept = {name: getattr(result, name) for name in Episodes._fields if hasattr(result, name)}
         return np.asarray(self.parts(Episodes(**kept, failed=False)))
-
-
-def _any_random() -> Random:
-    word = jnp.uint32(0)
-    return Random((word, word), word, jnp.int32(0))
