@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import tempfile
 
 import jax
@@ -7,6 +8,8 @@ import matplotlib
 import pytest
 
 matplotlib.use("Agg")
+# A shell starts background jobs with SIGINT ignored, which the processes that we interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_configure(config):

@@ -76,7 +76,12 @@ def sizes():
         "RandomBernoulli, 100 arms": (jb.envs.RandomBernoulli(100), ucb, 1000, 1000),
         "Gaussian": (jb.envs.Gaussian(np.linspace(0, 1, 7), 1), ucb, 3000, 3000),
         "Resampled": (jb.envs.Resampled(samples), ucb, 3000, 3000),
-        f"CVaRThompson, {len(finite.support)} values": (finite, jb.policies.CVaRThompson(), 1000, 1000),
+        f"CVaRThompson, {len(np.unique(finite.support))} values": (
+            finite,
+            jb.policies.CVaRThompson(),
+            1000,
+            1000,
+        ),
         "Markov, 50 arms of 100 states": (
             jb.envs.Markov(jb.markov.Bandit(arms, 0.9, 1)),
             jb.policies.MarkovIndex(),

@@ -1,7 +1,9 @@
 """One round for a block of episodes. Every way of simulating repeats `play_round`."""
 
+import operator
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -88,8 +90,10 @@ class Kernel:
         env = self.env
         step = self.step(block, round_, "policy")
         no_reward = block.stop.astype(jnp.int32 if env.binary else jnp.float32)
-        arm, env_state, reward = keeper(self.setup.backend, round_)(
-            lambda: self._interact(block, round_), (block.stop, block.env_state, no_reward)
+        moving = self._moving(block)
+        moved, fixed = eqx.partition(block.env_state, moving)
+        arm, moved, reward = keeper(self.setup.backend, round_)(
+            lambda: self._interact(block, round_, moving), (block.stop, moved, no_reward)
         )
         pulled = jnp.arange(env.num_arms, dtype=jnp.int32)[:, None] == arm[None]
         after = Block(
@@ -97,15 +101,29 @@ class Kernel:
             stop=jnp.minimum(arm, PLAYING),
             budget=block.budget.add(reward, where=arm >= 0),
             pulls=block.pulls + pulled,
-            env_state=env_state,
+            env_state=eqx.combine(moved, fixed),
             policy_state=self.player.update(
                 block.policy_state, block.pulls, jnp.maximum(arm, 0), pulled, _rescale(env, reward), step
             ),
         )
         return after, Pull(jnp.maximum(arm, -1), jnp.where(arm >= 0, reward, 0), self._budget(after))
 
-    def _interact(self, block: Block, round_: Array) -> tuple[Array, Any, Array]:
-        """The arm, or else the status of an episode that is over; the next state; the reward."""
+    def _moving(self, block: Block) -> Any:
+        """For each array of the environment's state, whether a step replaces it. The rest need no copy."""
+        found = []
+
+        def probe(state: Any, arm: Array, random: Random) -> None:
+            before = jax.tree.map(lambda leaf: leaf, state)  # a step may change a container in place
+            found.append(jax.tree.map(operator.is_not, self.env.step(state, arm, random)[0], before))
+
+        random = self._random(block.repetition, jnp.int32(0))
+        jax.eval_shape(
+            lambda *arguments: over_episodes(probe, *arguments), block.env_state, block.stop, random
+        )
+        return found[0]
+
+    def _interact(self, block: Block, round_: Array, moving: Any) -> tuple[Array, Any, Array]:
+        """The arm, or else the status of an episode that is over; what moves of the state; the reward."""
         env, keep = self.env, keeper(self.setup.backend, round_)
         random = self._random(block.repetition, round_)
         # One call of the generator serves both the choice among arms and the reward.
@@ -127,7 +145,7 @@ class Kernel:
             same_types(state, block.env_state),
             block.env_state,
         )
-        return arm, state, reward.astype(jnp.int32 if env.binary else jnp.float32)
+        return arm, eqx.filter(state, moving), reward.astype(jnp.int32 if env.binary else jnp.float32)
 
     def propose(self, block: Block, round_: Array) -> Any:
         """The policy's own work for a round."""
