@@ -127,11 +127,12 @@ class Random(NamedTuple):
         Shapes below 1 cost a second random number. `below_one=False` promises that there are none; it
         may be a traced scalar.
         """
-        normals = self.normal_pair()
+        # One array, split only inside the branches: as two, XLA would run the generator twice.
+        normals = _normal_from_bits(self.pair())
 
         def draw(a: Array, b: Array, shrinkage: ArrayLike = 1.0) -> Array:
-            first = gamma_from_normal(a, normals[0])
-            return first / (first + gamma_from_normal(b, normals[1]) * shrinkage)
+            first = gamma_from_normal(a, normals[..., 0])
+            return first / (first + gamma_from_normal(b, normals[..., 1]) * shrinkage)
 
         def draw_with_small_shapes() -> Array:
             # Gamma(a) is Gamma(a + 1) U^(1/a). In logs, since both powers can underflow.
