@@ -94,32 +94,36 @@ def test_every_step_follows_the_formula(make):
     assert_plays_the_largest(make(), FORMULAS[make])
 
 
-def test_ruin_aware_follows_its_formula():
-    policy = policies.RuinAware(follow=0.4, caution=0.2)
-    strengths, sides = np.repeat([6, 35, 300], 3), np.tile([-1, 0, 1], 3)
-    centres = 0.5 + sides * 0.5 / np.sqrt(strengths)
+@pytest.mark.parametrize("changes", [{}, {"strength": 12, "caution": 0.3}])
+def test_ruin_aware_follows_its_formula(changes):
+    policy = policies.RuinAware(**changes)
+    field = {name: np.asarray(value, float) for name, value in vars(policy).items()}
+    wins, losses = field["scenario_strength"] * [field["scenario_mean"], 1 - field["scenario_mean"]]
 
     def formula(s, n, t, b):
-        # The weights as whole marginal likelihoods, where the policy updates them pull by pull.
-        wins, losses = strengths * centres, strengths * (1 - centres)
-        evidence = special.betaln(wins + s[..., None], losses + (n - s)[..., None]) - special.betaln(
-            wins, losses
+        # The odds from whole marginal likelihoods, where the policy updates them pull by pull.
+        evidence = special.betaln(wins + s[..., None], losses + (n - s)[..., None])
+        evidence = (evidence - special.betaln(wins, losses)).sum(axis=1)
+        chances = special.softmax(
+            evidence + np.log(field["scenario_odds"] * 0.4 ** field["scenario_tilt"]), 1
         )
-        weights = special.softmax(evidence.sum(1) + np.log(np.outer([1, 2, 5], [3, 4, 1]).ravel()), axis=1)
-        spreads, hurry = weights.reshape(-1, 3, 3).sum(2), 1 / (1 + ((HORIZON - t) / 2000) ** 2)
-        field = {name: np.asarray(value, float) for name, value in vars(policy).items()}
-        m, patience = (
-            np.exp(spreads @ np.log(field[name])[:, None] + field[f"short_{name}"] * hurry)
-            for name in ("strength", "patience")
+        m, patience = (np.prod(field[name] ** chances, 1, keepdims=True) for name in ("strength", "patience"))
+        lean, caution = (
+            np.sum(field[name] * chances, 1, keepdims=True)
+            + field[f"{name}_growth"] * np.log((HORIZON - t + 100) / 2000)
+            for name in ("lean", "caution")
         )
-        mu = 0.5 + (spreads @ field["lean"][:, None] + field["short_lean"] * hurry) / (4 * np.sqrt(m))
-        mu += (field["follow"] + field["short_follow"] * hurry) * (weights @ (centres - 0.5))[:, None]
         to_ruin = field["reach"] * m * (b / np.sqrt(m)) ** field["budget_power"]
         rounds = 1 / (1 / to_ruin + 1 / (patience * (HORIZON - t)))
-        bonus = field["bonus"] * np.sqrt(np.log1p(rounds / (n + m))) - field["caution"] * rounds / to_ruin
-        return (s + m * mu) / (n + m) + bonus / np.sqrt(n + m)
+        bonus = field["bonus"] * np.sqrt(np.log1p(rounds / (n + m))) - caution * rounds / to_ruin
+        return (s + m * (0.5 + lean / (2 * np.sqrt(m)))) / (n + m) + bonus / np.sqrt(n + m)
 
     assert_plays_the_largest(policy, formula)
+
+
+def test_ruin_aware_needs_a_value_for_each_scenario():
+    with pytest.raises(ValueError, match="lean has 2 values, and scenario_mean has 8 scenarios"):
+        policies.RuinAware(lean=[0.5, 1])
 
 
 def test_ruin_aware_beats_the_best_of_the_papers_learners():

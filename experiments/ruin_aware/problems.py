@@ -8,19 +8,28 @@ import jaxbandits as jb
 
 
 def for_tuning(count, seed):
-    """Pairs of an environment and a horizon. Behind the best arm is a pack of any place and width."""
+    """Pairs of an environment and a horizon. In one of seven, the arms may lie anywhere in (0, 1)."""
     generator = np.random.default_rng(seed)
 
     def between(low, high):
         return np.exp(generator.uniform(np.log(low), np.log(high)))
 
-    def problem(arms):
+    def near_even(arms):
+        """Behind the best arm is a pack of any place and width."""
         centre, width = generator.uniform(-1.1, 0.6), generator.uniform(0.1, 0.7)
         pack = 1 - np.abs(1 - generator.normal(centre, width, arms - 1))
-        p = np.clip(0.5 + between(0.02, 0.3) * np.append(pack, 1), 0.02, None)
+        return np.clip(0.5 + between(0.02, 0.3) * np.append(pack, 1), 0.02, None)
+
+    def anywhere(arms):
+        best = generator.uniform(0.6, 0.98)
+        low, high = np.sort(generator.uniform(0.02, best, 2))
+        return np.append(generator.uniform(low, high, arms - 1), best)
+
+    def problem(number, arms):
+        p = (near_even if number % 7 else anywhere)(arms)
         return jb.envs.Gambler(p, round(between(1.5, 60))), round(between(150, 25_000))
 
-    return [problem(arms) for arms in np.resize([2, 3, 5, 10, 24, 48], count)]
+    return [problem(*each) for each in enumerate(np.resize([2, 3, 5, 10, 24, 48], count))]
 
 
 def held_out():

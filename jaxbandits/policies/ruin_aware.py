@@ -1,27 +1,24 @@
 """Our own policy for gambler bandits."""
 
+import functools
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxbandits.numerics.folds import total
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
 from jaxbandits.validation import parameter
 
-# Nine priors that the arms may share: wide, medium and narrow, each centred below, at or above 1/2.
-_STRENGTHS = np.repeat([6, 35, 300], 3).astype(np.float32)
-_OFFSETS = (np.tile([-0.5, 0, 0.5], 3) / np.sqrt(_STRENGTHS)).astype(np.float32)
-_WEIGHTS = (np.outer([1, 2, 5], [3, 4, 1]).ravel() / 64).astype(np.float32)
-_SHORT = 2000  # rounds left
+_positive = functools.partial(parameter, low=0, open_low=True)
 
 
 class _Outlook(NamedTuple):
-    mean: Array  # of the prior that the data suggest
     strength: Array
+    prior_wins: Array
     rounds: Array  # over which what is learnt can be expected to pay
-    danger: Array  # from 0, where only the horizon limits those rounds, to 1, where only ruin does
+    penalty: Array  # on uncertain arms; it grows as ruin, and not the horizon, comes to limit those rounds
 
 
 class RuinAware(IndexPolicy):
@@ -29,68 +26,78 @@ class RuinAware(IndexPolicy):
 
         (s + m mu) / (n + m) + (bonus sqrt(ln(1 + H / (n + m))) - caution H / R) / sqrt(n + m)
 
-    Exploring pays for H = 1 / (1/R + 1/T) rounds. Ruin limits them to R = reach m (b / sqrt(m))^budget_power,
-    and the horizon to T = patience (h - t).
+    The prior has m = `strength` and mu = 1/2 + lean / (2 sqrt(m)). Exploring pays for H = 1 / (1/R + 1/T)
+    rounds. Ruin limits them to R = reach m (b / sqrt(m))^budget_power, and the horizon to
+    T = patience (h - t).
 
-    The prior, of mean mu and strength m, is learnt. Nine candidates are weighted by how well they have
-    predicted the rewards. `strength`, `patience` and `lean` each give a value for wide, medium and narrow
-    arms, and those weights blend them, geometrically for the first two. Then m is the strength, and mu is
-    1/2 + lean / (4 sqrt(m)), plus `follow` times the candidates' mean offset from 1/2.
-
-    Each `short_` field is added to its namesake, or to the logarithm of a geometric one, with the weight
-    1 / (1 + ((h - t) / 2000)^2).
+    `strength`, `patience`, `lean` and `caution` are each one number, or one for each scenario. A scenario
+    says that the K arms are drawn from a Beta distribution of mean `scenario_mean` and a + b =
+    `scenario_strength`. Its odds start at scenario_odds (K / 10)^scenario_tilt and follow Bayes' rule. They
+    blend the scenarios' numbers, geometrically for `strength` and `patience`. Then `lean` and `caution` gain
+    their `_growth` times ln((h - t + 100) / 2000).
     """
 
-    strength: Array = parameter((8.0, 30.0, 600.0), low=0, open_low=True, ndim=(1,))
-    patience: Array = parameter((0.4, 0.7, 0.8), low=0, open_low=True, ndim=(1,))
-    lean: Array = parameter((1.0, 0.5, 0.4), ndim=(1,))
-    follow: Array = parameter(0.0)
-    short_strength: Array = parameter(-0.4)
-    short_patience: Array = parameter(-0.6)
-    short_lean: Array = parameter(0.2)
-    short_follow: Array = parameter(1.0)
-    bonus: Array = parameter(0.5, low=0)
-    caution: Array = parameter(0.08)
-    reach: Array = parameter(7.0, low=0, open_low=True)
-    budget_power: Array = parameter(1.2)
+    # Three scenarios have arms far apart, three have them nearer together, and two have them close to 1/2.
+    scenario_mean: Array = parameter(
+        (0.14, 0.392, 0.759, 0.371, 0.552, 0.643, 0.497, 0.513),
+        low=0,
+        high=1,
+        open_low=True,
+        open_high=True,
+        ndim=(1,),
+    )
+    scenario_strength: Array = _positive((4.4, 7.6, 7.8, 110, 25, 37, 340, 520), ndim=(1,))
+    scenario_odds: Array = _positive((0.017, 0.029, 0.02, 0.49, 2.2, 7.8, 0.15, 0.4), ndim=(1,))
+    scenario_tilt: Array = parameter((-0.11, -0.12, -0.41, -1.02, 0.69, -0.27, -0.6, -0.89), ndim=(1,))
+    strength: Array = _positive((5.1, 34, 4.2, 1600, 7.9, 5.2, 5000, 190), ndim=(0, 1))
+    patience: Array = _positive((0.0097, 0.035, 0.14, 29, 0.0045, 0.045, 26, 0.058), ndim=(0, 1))
+    lean: Array = parameter((-0.14, 0.53, 0.74, 1.01, 0.41, 1.23, 0.13, 0.68), ndim=(0, 1))
+    caution: Array = parameter((0.55, 0.43, 0.07, 0.2, 0.41, 0.81, 0.12, 0.08), ndim=(0, 1))
+    lean_growth: Array = parameter(0.13)
+    caution_growth: Array = parameter(0.08)
+    bonus: Array = parameter(0.352, low=0)
+    reach: Array = _positive(1.21)
+    budget_power: Array = parameter(1.71)
 
     unpulled_first = False
     needs_budget = needs_unit_stakes = True
 
     def validate(self) -> None:
         super().validate()
-        for name in ("strength", "patience", "lean"):
-            if (count := len(getattr(self, name))) != 3:
-                raise ValueError(f"{name} must have 3 values, for wide, medium and narrow arms; got {count}")
+        count = len(self.scenario_mean)
+        for name, _ in self.ranges():
+            if (shape := jnp.shape(getattr(self, name))) not in ((), (count,)):
+                raise ValueError(f"{name} has {shape[0]} values, and scenario_mean has {count} scenarios")
 
-    def init_memory(self) -> np.ndarray:
-        return _WEIGHTS
+    def init_memory(self) -> Array:
+        """How well each scenario has predicted the rewards, up to a common factor."""
+        return jnp.ones(len(self.scenario_mean), jnp.float32)
 
     def update_memory(self, arm: ArmStatistics, reward: Array, step: Step) -> Array:
-        chance = (arm.successes + _STRENGTHS * (0.5 + _OFFSETS)) / (arm.pulls + _STRENGTHS)
-        weights = step.memory * jnp.where(reward > 0, chance, 1 - chance)
-        return weights * (1 / total(weights)) + 1e-30  # so that no prior is ruled out by underflow
+        strength = self.scenario_strength
+        chance = (arm.successes + strength * self.scenario_mean) / (arm.pulls + strength)
+        fits = step.memory * jnp.where(reward > 0, chance, 1 - chance)
+        return fits * (1 / total(fits)) + 1e-30  # so that no scenario is ruled out by underflow
 
     def summarize(self, arms: ArmStatistics, step: Step) -> _Outlook:
+        odds = step.memory * (self.scenario_odds * jnp.exp(self.scenario_tilt * math.log(step.num_arms / 10)))
+
+        def blend(values: Array) -> Array:
+            return total(odds * values) / total(odds) if values.ndim else values
+
         left = step.horizon - step.t
-        hurry = 1 / (1 + (left / _SHORT) ** 2)
-        spreads = [total(step.memory[first : first + 3]) for first in (0, 3, 6)]
-
-        def blend(by_spread: Array, when_short: Array) -> Array:
-            return sum((chance * by_spread[i] for i, chance in enumerate(spreads)), when_short * hurry)
-
-        strength = jnp.exp(blend(jnp.log(self.strength), self.short_strength))
-        scale = 1 / jnp.sqrt(strength)
-        mean = 0.5 + blend(self.lean, self.short_lean) * scale / 4
-        mean += (self.follow + self.short_follow * hurry) * total(step.memory * _OFFSETS)
-        cushion = self.budget_power * jnp.log(scale * jnp.maximum(step.budget, 1))
+        length = jnp.log((left + 100) / 2000)
+        root = jnp.exp(blend(jnp.log(self.strength) / 2))
+        strength, lean = root**2, blend(self.lean) + self.lean_growth * length
+        cushion = self.budget_power * jnp.log(jnp.maximum(step.budget, 1) / root)
         to_ruin = self.reach * strength * jnp.exp(jnp.clip(cushion, -30, 30))
-        to_end = left * jnp.exp(blend(jnp.log(self.patience), self.short_patience))
+        to_end = left * jnp.exp(blend(jnp.log(self.patience)))
         danger = to_end / (to_end + to_ruin)
-        return _Outlook(mean, strength, to_ruin * danger, danger)
+        caution = blend(self.caution) + self.caution_growth * length
+        return _Outlook(strength, (strength + lean * root) / 2, to_ruin * danger, caution * danger)
 
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         outlook = step.summary
         weight = 1 / (arm.pulls + outlook.strength)
-        bonus = self.bonus * jnp.sqrt(jnp.log(1 + outlook.rounds * weight)) - self.caution * outlook.danger
-        return (arm.successes + outlook.strength * outlook.mean) * weight + bonus * jnp.sqrt(weight)
+        bonus = self.bonus * jnp.sqrt(jnp.log(1 + outlook.rounds * weight)) - outlook.penalty
+        return (arm.successes + outlook.prior_wins) * weight + bonus * jnp.sqrt(weight)
