@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxbandits.numerics.variates import gamma_from_normal, normal_from_uniform
+from jaxbandits.numerics.variates import gamma_from_normal, log_of_fraction, normal_from_uniform
 from jaxbandits.validation import is_traced
 
 BELOW_ONE = np.float32(1 - 2**-24)
@@ -136,10 +136,8 @@ class Random(NamedTuple):
 
         def draw_with_small_shapes() -> Array:
             # Gamma(a) is Gamma(a + 1) U^(1/a). In logs, since both powers can underflow.
-            log_a, log_b = (
-                jnp.where(shape < 1, jnp.log1p(-uniform_from_bits(bits)) / shape, 0)
-                for shape, bits in zip((a, b), self.child("small shapes").bits(), strict=True)
-            )
+            logs = log_of_fraction(1 - uniform_from_bits(self.child("small shapes").pair()))
+            log_a, log_b = (jnp.where(shape < 1, logs[..., i] / shape, 0) for i, shape in enumerate((a, b)))
             return draw(jnp.where(a < 1, a + 1, a), jnp.where(b < 1, b + 1, b), jnp.exp(log_b - log_a))
 
         return lax.cond(below_one, draw_with_small_shapes, lambda: draw(a, b))

@@ -26,7 +26,7 @@ def _log_coefficients() -> np.ndarray:
     return polyfit(offset, np.log(1.5 + offset), len(offset) - 1).astype(np.float32)
 
 
-def _log(x: Array) -> Array:
+def log_of_fraction(x: Array) -> Array:
     """ln x within 1e-6 for x in [1e-7, 1], in a third of the instructions of a general logarithm."""
     bits = lax.bitcast_convert_type(x, jnp.int32)
     mantissa = lax.bitcast_convert_type((bits & 0x007FFFFF) | 0x3F800000, jnp.float32)
@@ -44,7 +44,7 @@ def _normal_coefficients() -> np.ndarray:
 def normal_from_uniform(u: Array) -> Array:
     """The standard normal with the same rank as `u` in (-1, 1); quicker than `lax.erf_inv`."""
     # The ratio z / u is nearly linear in this offset, which spans [-1, 1] over float32's range of u.
-    offset = jnp.sqrt(9 - _log((1 - u) * (1 + u))) - 4
+    offset = jnp.sqrt(9 - log_of_fraction((1 - u) * (1 + u))) - 4
     return u * evaluate(list(_normal_coefficients()), offset)
 
 
