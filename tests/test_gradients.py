@@ -147,6 +147,18 @@ def test_smoothing_gives_the_slope_of_the_mean_over_a_ball():
     assert_estimates(lambda x: Shrunk(*x), "budget", at, expected, loss(at), smoothing=0.7)
 
 
+def test_smoothing_sees_no_change_where_only_the_order_of_pulls_changes():
+    class Alternating(policies.Policy):
+        first: jax.Array = jb.parameter(0.0)
+
+        def select(self, state, step):
+            return (step.round + (self.first > 0)) % 2
+
+    objective = jb.Objective(jb.envs.Bernoulli([0.3, 0.6]), horizon=20, objective="budget", repetitions=16)
+    assert objective(Alternating(-1), KEY) != objective(Alternating(1), KEY)
+    assert jax.grad(objective)(Alternating(), KEY).first == 0
+
+
 def test_the_value_is_that_of_rollout():
     env, sizes = jb.envs.Gambler([0.45, 0.5, 0.55], budget=4), {"horizon": 600, "repetitions": 700}
     weights = np.random.default_rng(0).uniform(size=700)  # so that the episodes' order counts too

@@ -12,6 +12,7 @@ from jaxbandits.engine.batching import over_episodes, same_types, strong_types
 from jaxbandits.engine.players import player_for
 from jaxbandits.engine.setup import Setup
 from jaxbandits.envs import Environment
+from jaxbandits.numerics.choice import look_up
 from jaxbandits.numerics.fusion import keeper
 from jaxbandits.numerics.random import Random, seed_words, uniform_from_bits
 from jaxbandits.numerics.total import Total
@@ -52,10 +53,15 @@ class Finals(NamedTuple):
 
 
 class Kernel:
-    """The pure functions of one run. Build it inside the traced function."""
+    """The pure functions of one run. Build it inside the traced function.
 
-    def __init__(self, setup: Setup) -> None:
+    With `luck_by_pull`, an arm's nth pull meets the same luck in whichever round it comes, which keeps the
+    episodes of similar policies together. No number is used twice, so episodes keep their distribution.
+    """
+
+    def __init__(self, setup: Setup, *, luck_by_pull: bool = False) -> None:
         self.setup = setup
+        self.luck_by_pull = luck_by_pull
         self.env = setup.env
         self.player = player_for(setup.policy, setup.env)
         self.words = tuple(seed_words(setup.key))
@@ -139,13 +145,18 @@ class Kernel:
 
         arm = keep(select, block.stop)
         random = random.child("reward")._replace(first_word=words[:, 1])
-        state, reward = over_episodes(env.step, block.env_state, jnp.maximum(arm, 0), random)
+        state, reward = over_episodes(self._pay, block.env_state, block.pulls, jnp.maximum(arm, 0), random)
         state = jax.tree.map(
             lambda new, old: jnp.where(arm >= 0, new, old),
             same_types(state, block.env_state),
             block.env_state,
         )
         return arm, eqx.filter(state, moving), reward.astype(jnp.int32 if env.binary else jnp.float32)
+
+    def _pay(self, state: Any, pulls: Array, arm: Array, random: Random) -> tuple[Any, Array]:
+        if self.luck_by_pull:
+            random = random.child(arm)._replace(counter=look_up(pulls, arm))
+        return self.env.step(state, arm, random)
 
     def propose(self, block: Block, round_: Array) -> Any:
         """The policy's own work for a round."""

@@ -21,10 +21,14 @@ Tally = Callable[[Block, Array, Array], Any]
 
 
 def play_in_stages(
-    packed: Packed, repetitions: int, tally: Tally = lambda block, round_, arm: ()
+    packed: Packed,
+    repetitions: int,
+    tally: Tally = lambda block, round_, arm: (),
+    *,
+    luck_by_pull: bool = False,
 ) -> tuple[Episodes, Any]:
     """The episodes of `rollout`, and the sum of `tally` over each one's pulls."""
-    kernel, width = Kernel(packed.unpack()), block_width(packed, repetitions)
+    kernel, width = Kernel(packed.unpack(), luck_by_pull=luck_by_pull), block_width(packed, repetitions)
     horizon = kernel.setup.horizon
     numbers = jnp.arange(repetitions + -repetitions % width, dtype=jnp.uint32)
     regroups = kernel.env.initial_budget is not None and len(numbers) > width

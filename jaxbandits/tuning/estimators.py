@@ -13,7 +13,6 @@ from jaxbandits.engine.players import IndexPlayer
 from jaxbandits.engine.setup import Packed
 from jaxbandits.engine.stages import play_in_stages
 from jaxbandits.numerics.fusion import keeper
-from jaxbandits.tuning.coupling import coupled
 from jaxbandits.tuning.fields import Values, count, shrinkage
 from jaxbandits.tuning.losses import Loss
 
@@ -47,8 +46,8 @@ def by_smoothing(run: Run, free: Values, width: Array) -> tuple[Array, Values]:
     radius = width * shrinkage(free) * len(centre) ** 0.5
 
     def loss_at(point: tuple[Array, Array]) -> Array:
-        packed = coupled(run.pack(unravel(centre + radius * point[0]), point[1]))
-        return run.loss.parts(play_in_stages(packed, episodes)[0]).mean()
+        packed = run.pack(unravel(centre + radius * point[0]), point[1])
+        return run.loss.parts(play_in_stages(packed, episodes, luck_by_pull=True)[0]).mean()
 
     points = jnp.concatenate([unit, -unit]), jnp.concatenate([keys[1:], keys[1:]])
     losses = lax.map(loss_at, points) if jax.default_backend() == "cpu" else jax.vmap(loss_at)(points)
