@@ -28,10 +28,15 @@ PROBLEMS = {
 
 
 def forward_runs(env, policy):
+    """For `grad` and `value_and_grad`. The three take turns, so that a busy spell slows them alike."""
     objective = jb.Objective(env, horizon=1000, repetitions=2048)
-    value, gradient = jax.jit(objective.__call__), jax.jit(jax.grad(objective))
-    seconds = [warm_seconds(lambda i, f=f: f(policy, jax.random.key(i)), budget=1) for f in (gradient, value)]
-    return seconds[0] / seconds[1]
+    functions = [jax.jit(f) for f in (objective.__call__, jax.grad(objective), jax.value_and_grad(objective))]
+    seconds = [
+        [warm_seconds(lambda _, f=f, key=key: f(policy, key), repeats=1) for f in functions]
+        for key in jax.random.split(jax.random.key(0), 15)
+    ]
+    forward, gradient, both = np.mean(seconds, axis=0)
+    return f"{gradient / forward:.1f} ({both / forward:.1f})"
 
 
 def working_megabytes(policy, horizon):
@@ -42,7 +47,7 @@ def working_megabytes(policy, horizon):
 
 if __name__ == "__main__":
     rows = [(name, *(forward_runs(env, p) for env in PROBLEMS.values())) for name, p in POLICIES.items()]
-    print(tabulate(rows, ["gradient / forward", *PROBLEMS], "github", floatfmt=".1f"), end="\n\n")
+    print(tabulate(rows, ["gradient (with value) / forward", *PROBLEMS], "github"), end="\n\n")
     rows = [
         (name, *(working_megabytes(POLICIES[name], h) for h in (100, 10**6))) for name in ("UCB1", "Exp3")
     ]

@@ -87,11 +87,12 @@ class Kernel:
         step = self.step(block, round_, "prior")
         return block._replace(policy_state=self.player.init(step, self._means(block)))
 
-    def play_round(self, block: Block, round_: Array) -> tuple[Block, Pull]:
+    def play_round(self, block: Block, round_: Array, proposal: Any = None) -> tuple[Block, Pull]:
         """Select, pull, pay and learn. Finished episodes keep their budget, pulls and environment.
 
         XLA's CPU runtime schedules a group of up to eight kernels far more cheaply than a larger one.
-        So the interaction forms one group, and the updates here another.
+        So the interaction forms one group, and the updates here another. A caller that has the
+        round's `proposal` already passes it on.
         """
         env = self.env
         step = self.step(block, round_, "policy")
@@ -99,7 +100,7 @@ class Kernel:
         moving = self._moving(block)
         moved, fixed = eqx.partition(block.env_state, moving)
         arm, moved, reward = keeper(self.setup.backend, round_)(
-            lambda: self._interact(block, round_, moving), (block.stop, moved, no_reward)
+            lambda: self._interact(block, round_, moving, proposal), (block.stop, moved, no_reward)
         )
         pulled = jnp.arange(env.num_arms, dtype=jnp.int32)[:, None] == arm[None]
         after = Block(
@@ -128,13 +129,13 @@ class Kernel:
         )
         return found[0]
 
-    def _interact(self, block: Block, round_: Array, moving: Any) -> tuple[Array, Any, Array]:
+    def _interact(self, block: Block, round_: Array, moving: Any, proposal: Any) -> tuple[Array, Any, Array]:
         """The arm, or else the status of an episode that is over; what moves of the state; the reward."""
         env, keep = self.env, keeper(self.setup.backend, round_)
         random = self._random(block.repetition, round_)
         # One call of the generator serves both the choice among arms and the reward.
         words = keep(random.child("round").pair, jnp.stack([block.repetition] * 2, axis=1))
-        proposal = self.propose(block, round_)
+        proposal = self.propose(block, round_) if proposal is None else proposal
 
         def select() -> Array:
             arm = self.player.select(proposal, uniform_from_bits(words[:, 0]), keep)

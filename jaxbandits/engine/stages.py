@@ -10,24 +10,28 @@ from jax import Array, lax
 
 from jaxbandits.engine.blocks import block_width
 from jaxbandits.engine.episodes import Episodes, summarize
-from jaxbandits.engine.kernel import PLAYING, Block, Kernel
+from jaxbandits.engine.kernel import PLAYING, Block, Kernel, Pull
 from jaxbandits.engine.setup import Packed
 from jaxbandits.numerics.blocks import map_blocks
 
 _REGROUP_AT = np.array([0.005, 0.015, 0.04, 0.1, 0.25, 0.5], np.float32)  # shares of the horizon
 
-#: From a block, its round and the arms that it then pulled, to numbers of shape [..., B].
-Tally = Callable[[Block, Array, Array], Any]
+#: `Kernel.play_round`, which also gives numbers of shape [..., B] to be summed.
+TalliedRound = Callable[[Kernel, Block, Array], tuple[Block, Pull, Any]]
+
+
+def _plain_round(kernel: Kernel, block: Block, round_: Array) -> tuple[Block, Pull, Any]:
+    return *kernel.play_round(block, round_), ()
 
 
 def play_in_stages(
     packed: Packed,
     repetitions: int,
-    tally: Tally = lambda block, round_, arm: (),
+    play_round: TalliedRound = _plain_round,
     *,
     luck_by_pull: bool = False,
 ) -> tuple[Episodes, Any]:
-    """The episodes of `rollout`, and the sum of `tally` over each one's pulls."""
+    """The episodes of `rollout`, and the sum of `play_round`'s numbers over each one's pulls."""
     kernel, width = Kernel(packed.unpack(), luck_by_pull=luck_by_pull), block_width(packed, repetitions)
     horizon = kernel.setup.horizon
     numbers = jnp.arange(repetitions + -repetitions % width, dtype=jnp.uint32)
@@ -35,8 +39,7 @@ def play_in_stages(
 
     def play(round_: Array, state: tuple[Block, Any]) -> tuple[Block, Any]:
         block, sums = state
-        after, pull = kernel.play_round(block, round_)
-        new = tally(block, round_, jnp.maximum(pull.arm, 0))
+        after, pull, new = play_round(kernel, block, round_)
         return after, jax.tree.map(lambda old, new: old + jnp.where(pull.arm >= 0, new, 0), sums, new)
 
     def play_stage(state: tuple[Block, Any], span: Array) -> tuple[tuple[Block, Any], None]:
@@ -48,7 +51,7 @@ def play_in_stages(
         return _sorted(state, state[0].stop != PLAYING) if regroups else state, None
 
     block = kernel.start(numbers, jnp.uint32(repetitions))
-    shapes = jax.eval_shape(tally, block, jnp.int32(0), block.stop)
+    shapes = jax.eval_shape(lambda block: play_round(kernel, block, jnp.int32(0))[2], block)
     state = block, jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
     inner = (horizon.astype(jnp.float32) * _REGROUP_AT[: regroups * len(_REGROUP_AT)]).astype(jnp.int32)
     edges = jnp.concatenate([0 * horizon[None], inner, horizon[None]])

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jaxbandits.engine.kernel import Block, Kernel
-from jaxbandits.engine.players import IndexPlayer
+from jaxbandits.engine.kernel import Block, Kernel, Pull
+from jaxbandits.engine.players import IndexPlayer, Proposal
 from jaxbandits.engine.setup import Packed
 from jaxbandits.engine.stages import play_in_stages
 from jaxbandits.numerics.fusion import keeper
@@ -62,21 +62,23 @@ def by_score(run: Run, free: Values) -> tuple[Array, Values]:
     """
 
     def carried_forward(free: Values) -> tuple[Array, Any]:
-        kernel = run.kernel(free)
-        packed = run.pack(free, run.key)
-        return play_in_stages(packed, run.repetitions, lambda *pull: _log_probability(kernel, *pull))[::-1]
+        return play_in_stages(run.pack(free, run.key), run.repetitions, _with_log_probability)[::-1]
 
-    def in_reverse(block: Block, round_: Array, arm: Array) -> Values:
+    def in_reverse(kernel: Kernel, block: Block, round_: Array) -> tuple[Block, Pull, Values]:
         def one_episode(block: Block, arm: Array) -> Values:
             block = jax.tree.map(lambda leaf: leaf[..., None], block)
-            slopes = jax.grad(lambda free: _log_probability(run.kernel(free), block, round_, arm[None])[0])(
-                free
-            )
+
+            def log_probability(free: Values) -> tuple[Array, Array]:
+                proposal = run.kernel(free).propose(block, round_)
+                return _log_probability(kernel, proposal, round_, arm[None])[0], proposal.scores
+
+            slopes, scores = jax.grad(log_probability, has_aux=True)(free)
             # An infinite score settles the choice, whatever singular slope another score has.
-            settled = jnp.isposinf(run.kernel(free).propose(block, round_).scores).any()
+            settled = jnp.isposinf(scores).any()
             return jax.tree.map(lambda slope: jnp.where(settled & jnp.isnan(slope), 0, slope), slopes)
 
-        return jax.vmap(one_episode, in_axes=-1, out_axes=-1)(block, arm)
+        after, pull = kernel.play_round(block, round_)
+        return after, pull, jax.vmap(one_episode, in_axes=-1, out_axes=-1)(block, pull.arm)
 
     if count(free) <= _MOST_FORWARD or _depends(lambda free: _second_round(run, free)[1].policy_state, free):
         scores, episodes = jax.jacfwd(carried_forward, has_aux=True)(free)
@@ -100,7 +102,7 @@ def why_not_by_score(run: Run, free: Values) -> str | None:
 
     def log_probability(free: Values) -> Array:
         kernel, block = _second_round(run, free)
-        return _log_probability(kernel, block, jnp.int32(1), block.stop)
+        return _log_probability(kernel, kernel.propose(block, jnp.int32(1)), jnp.int32(1), block.stop)
 
     if not player.policy.softmax and _depends(scores, free):
         return "it plays the largest of scores that depend on the fields"
@@ -114,11 +116,16 @@ def why_not_by_score(run: Run, free: Values) -> str | None:
     return None
 
 
-def _log_probability(kernel: Kernel, block: Block, round_: Array, arm: Array) -> Array:
+def _with_log_probability(kernel: Kernel, block: Block, round_: Array) -> tuple[Block, Pull, Array]:
+    proposal = kernel.propose(block, round_)
+    after, pull = kernel.play_round(block, round_, lax.stop_gradient(proposal))
+    return after, pull, _log_probability(kernel, proposal, round_, pull.arm)
+
+
+def _log_probability(kernel: Kernel, proposal: Proposal, round_: Array, arm: Array) -> Array:
+    """An episode that is over counts as pulling the first arm."""
     assert isinstance(kernel.player, IndexPlayer)
-    return kernel.player.log_probability(
-        kernel.propose(block, round_), arm, keeper(kernel.setup.backend, round_)
-    )
+    return kernel.player.log_probability(proposal, jnp.maximum(arm, 0), keeper(kernel.setup.backend, round_))
 
 
 def _second_round(run: Run, free: Values) -> tuple[Kernel, Block]:
