@@ -12,6 +12,7 @@ from jaxbandits.engine.curves import MAX_MARKS, block_moments
 from jaxbandits.engine.kernel import PLAYING, Block, Finals, Kernel
 from jaxbandits.engine.setup import Packed
 from jaxbandits.numerics.blocks import map_blocks
+from jaxbandits.numerics.fusion import one_core_options
 
 
 def start(packed: Packed, repetition: Array, total: Array) -> Block:
@@ -84,9 +85,7 @@ class Programs(NamedTuple):
 
 @functools.cache
 def compiled_for(backend: str) -> Programs:
-    # The driver gives each core its own block. XLA's splitting of a block across the same cores only
-    # adds waiting, and leaving it out changes no arithmetic.
-    options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if backend == "cpu" else None
+    options = one_core_options(backend)
     return Programs(
         jax.jit(start),
         jax.jit(advance, static_argnums=4, compiler_options=options),

@@ -1,4 +1,4 @@
-"""Control over which intermediate results XLA stores."""
+"""Control over which intermediate results XLA stores, and how it divides a kernel."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,3 +22,12 @@ def keeper(backend: str, counter: Array) -> Keep:
         return lambda compute, like: compute()
     always = lax.clz(counter) > 0  # a form of counter >= 0 that the compiler cannot fold
     return lambda compute, like: lax.cond(always, compute, lambda: jax.tree.map(jnp.zeros_like, like))
+
+
+def one_core_options(backend: str) -> dict[str, Any] | None:
+    """Compiler options for a program that each core runs on episodes of its own.
+
+    XLA's splitting of a kernel across the same cores only adds waiting, and leaving it out changes no
+    arithmetic. Only an outermost `jit` takes options.
+    """
+    return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if backend == "cpu" else None

@@ -1,7 +1,7 @@
 """The optimiser's steps."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from jaxbandits.numerics.fusion import one_core_options
 from jaxbandits.policies import BasePolicy
 from jaxbandits.tuning.fields import Fields, Values
 from jaxbandits.tuning.objective import Objective, Slope
@@ -71,7 +72,9 @@ class Descent(eqx.Module):
                 yield Position(free, leaves, losses[: step + 1], so_far, slopes[0].estimator)
 
     def _slope(self, free: Values, objective: Objective, key: Array) -> Slope:
-        return jax.device_get(objective.estimate(self.policy, self.fields, free, key))
+        return jax.device_get(
+            _estimate_for(jax.default_backend())(objective, self.policy, self.fields, free, key)
+        )
 
     @eqx.filter_jit
     def _update(
@@ -89,6 +92,11 @@ class Descent(eqx.Module):
             gradient, state, free, value=loss, grad=gradient, value_fn=loss_at
         )
         return self.fields.inside(optax.apply_updates(free, updates)), jax.tree.leaves(state)
+
+
+@functools.cache
+def _estimate_for(backend: str) -> Callable[..., Slope]:
+    return eqx.filter_jit(Objective.estimate, compiler_options=one_core_options(backend))  # type: ignore[call-overload]
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -79,7 +79,6 @@ class Objective(eqx.Module):
         each = 4 * state_bytes(pack(self.env, policy, key, self.horizon)) + 16 * numbers  # type: ignore[arg-type]
         check_memory(self.repetitions * each, f"an objective with repetitions = {self.repetitions}")
 
-    @eqx.filter_jit
     def estimate(self, policy: BasePolicy, fields: Fields, free: Values, key: Array) -> Slope:
         """The loss and its gradient in the coordinates `free`."""
         self.check(policy, key, count(free))
@@ -122,7 +121,7 @@ def _with_estimated_slope(primals: tuple, tangents: tuple) -> tuple[Array, Array
 @eqx.filter_custom_jvp
 def _value_and_slopes(policy: BasePolicy, objective: Objective, key: Array, *, fields: Fields) -> Any:
     free = fields.free(policy)
-    value, gradient, estimator = objective.estimate(policy, fields, free, key)
+    value, gradient, estimator = eqx.filter_jit(Objective.estimate)(objective, policy, fields, free, key)
     stretch = jax.jvp(fields.values, (free,), (jax.tree.map(jnp.ones_like, free),))[1]
     slopes = {
         name: jnp.where(jnp.isinf(free[name]), jnp.nan, gradient[name] / stretch[name]) for name in free
