@@ -121,6 +121,17 @@ def test_ruin_aware_follows_its_formula(changes):
     assert_plays_the_largest(policy, formula)
 
 
+def test_ruin_aware_has_a_slope_where_its_bonus_rounds_to_zero():
+    policy, arm = policies.RuinAware(), policies.ArmStatistics(1e9, 6e8, 4e8, 0)
+    step = policies.Step(np.int32(99), 100.0, 4, 50.0, random=None, memory=policy.init_memory())
+
+    def score(patience):
+        changed = policies.RuinAware(patience=patience)
+        return changed.score(arm, step._replace(summary=changed.summarize(arm, step)))
+
+    assert jax.grad(score)(0.01) == pytest.approx(0, abs=1e-6)
+
+
 def test_ruin_aware_needs_a_value_for_each_scenario():
     with pytest.raises(ValueError, match="lean has 2 values, and scenario_mean has 8 scenarios"):
         policies.RuinAware(lean=[0.5, 1])

@@ -99,5 +99,6 @@ class RuinAware(IndexPolicy):
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         outlook = step.summary
         weight = 1 / (arm.pulls + outlook.strength)
-        bonus = self.bonus * jnp.sqrt(jnp.log(1 + outlook.rounds * weight)) - outlook.penalty
+        worth = jnp.maximum(jnp.log(1 + outlook.rounds * weight), 1e-20)  # a root has no slope at 0
+        bonus = self.bonus * jnp.sqrt(worth) - outlook.penalty
         return (arm.successes + outlook.prior_wins) * weight + bonus * jnp.sqrt(weight)
