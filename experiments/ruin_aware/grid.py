@@ -1,6 +1,6 @@
 """RuinAware's defaults against the paper's seven learners, on problems that it was not tuned on.
 
-python experiments/ruin_aware/grid.py [development]
+python experiments/ruin_aware/grid.py [held_out | random | development]
 """
 
 import sys
@@ -15,15 +15,26 @@ LEARNERS = dict(list(jb.studies.read("gambler").policies.items())[:7])
 POLICIES = {"RuinAware": jb.policies.RuinAware()} | LEARNERS
 
 
-def main(grid="held_out"):
+def cases(name):
+    """Each problem's description, environment and horizon."""
+    if name == "random":
+        drawn = problems.at_random(42, seed=2)
+        return [({"arms": env.num_arms, "best p": f"{env.p.max():.3f}"}, env, h) for env, h in drawn]
+    return [
+        ({"arms": arms, "gap": gap, "winners": winners}, problems.environment(arms, gap, winners, budget), h)
+        for arms, gap, winners, budget, h in getattr(problems, name)()
+    ]
+
+
+def main(name="held_out"):
     rows, regrets = [], []
-    for *problem, horizon in tqdm(getattr(problems, grid)(), unit=" problems"):
+    for description, env, horizon in tqdm(cases(name), unit=" problems"):
         episodes = 100_000 if horizon < 2000 else 20_000
-        env = problems.environment(*problem)
         table = jb.compare(env, POLICIES, horizon=horizon, repetitions=episodes, progress=False)
         found = {label: result.relative_regret().value for label, result in table.items()}
         rows.append(
-            dict(zip(("arms", "gap", "winners", "budget", "horizon"), (*problem, horizon), strict=True))
+            description
+            | {"budget": int(env.initial_budget), "horizon": horizon}
             | {label: f"{x:.3f}" for label, x in found.items()}
             | {"less the best": table.difference("RuinAware", min(LEARNERS, key=found.get))}
         )

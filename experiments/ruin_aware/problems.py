@@ -1,4 +1,4 @@
-"""The random problems on which RuinAware's defaults are tuned, and the grids on which they are tested."""
+"""Problems for RuinAware. Its defaults were fitted to `at_random(840, seed=0)` and `development()`."""
 
 import itertools
 
@@ -7,7 +7,7 @@ import numpy as np
 import jaxbandits as jb
 
 
-def for_tuning(count, seed):
+def at_random(count, seed):
     """Pairs of an environment and a horizon. In one of seven, the arms may lie anywhere in (0, 1)."""
     generator = np.random.default_rng(seed)
 
