@@ -12,8 +12,8 @@ import argparse
 import numpy as np
 
 import jaxbandits as jb
-from jaxbandits.intervals import mean_of
 from jaxbandits.markov.instances import random_instances
+from jaxbandits.results.intervals import mean_of
 
 RISKS = {
     "semideviation 0.25": jb.risk.MeanSemideviation(kappa=0.25),

@@ -4,24 +4,24 @@ import importlib
 from types import ModuleType
 
 from jaxbandits import envs, markov, numerics, policies, risk
-from jaxbandits.analysis.comparison import Comparison
-from jaxbandits.analysis.markov_problem import ProblemResults
-from jaxbandits.analysis.result import Result
-from jaxbandits.analysis.ruin import expected_budget, survival_probability
-from jaxbandits.analysis.simulation import compare, simulate
-from jaxbandits.analysis.sweep import sweep
-from jaxbandits.analysis.sweep_results import Sweep
-from jaxbandits.analysis.switching import SwitchingResults
 from jaxbandits.checker import check
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.core.fields import parameter, size
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.engine.rollout import rollout
-from jaxbandits.intervals import Estimate
-from jaxbandits.saved import load
-from jaxbandits.tables import Table
+from jaxbandits.loading import load
+from jaxbandits.results.comparison import Comparison
+from jaxbandits.results.result import Result
+from jaxbandits.results.ruin import expected_budget, survival_probability
+from jaxbandits.results.sweep import Sweep
+from jaxbandits.runs.markov_problem import ProblemResults
+from jaxbandits.runs.simulation import compare, simulate
+from jaxbandits.runs.sweep import sweep
+from jaxbandits.runs.switching import SwitchingResults
+from jaxbandits.storage.tables import Table
 from jaxbandits.tuning.loop import tune
 from jaxbandits.tuning.objective import Objective
 from jaxbandits.tuning.tuned import Tuned
-from jaxbandits.validation import parameter
 
 __all__ = [
     "Comparison",
@@ -46,6 +46,7 @@ __all__ = [
     "risk",
     "rollout",
     "simulate",
+    "size",
     "survival_probability",
     "sweep",
     "tune",

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.ranges import check_count
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.engine.batching import strong_types
 from jaxbandits.engine.episodes import policy_failure
 from jaxbandits.engine.rollout import rollout
@@ -18,8 +20,7 @@ from jaxbandits.numerics import Random
 from jaxbandits.numerics.random import seed_words
 from jaxbandits.policies import ArmStatistics, BasePolicy, IndexPolicy, Policy, Step, Terms, Uniform
 from jaxbandits.policies.base import Oracle
-from jaxbandits.tables import Table
-from jaxbandits.validation import check_count, is_traced
+from jaxbandits.storage.tables import Table
 
 _TRACES = 8  # a hidden coin gives the same program this often in a row once in 128 times
 _DRAWS = 2000

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import jax
 
-from jaxbandits import files, studies
-from jaxbandits.machine import require_backend
+from jaxbandits import studies
+from jaxbandits.runtime.machine import require_backend
+from jaxbandits.storage import files
 from jaxbandits.studies import hosts, shards
 from jaxbandits.studies.base import Report
 from jaxbandits.studies.running import RESULTS, prepare

@@ -12,10 +12,10 @@ import jax
 import numpy as np
 
 import jaxbandits as jb
-from jaxbandits import checkpoints
-from jaxbandits.checkpoints import Checkpoint
 from jaxbandits.cli import main
 from jaxbandits.engine import batch
+from jaxbandits.runtime import checkpoints
+from jaxbandits.runtime.checkpoints import Checkpoint
 
 STUDY = """
 horizon = 3000

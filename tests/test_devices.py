@@ -14,10 +14,11 @@ import pytest
 from processes import STUDY, assert_same_run, error_line, exit_code
 
 import jaxbandits as jb
-from jaxbandits import files, machine, workers
-from jaxbandits.analysis import switching
 from jaxbandits.cli import main
 from jaxbandits.engine import driver
+from jaxbandits.runs import switching
+from jaxbandits.runtime import backend, machine
+from jaxbandits.storage import files
 
 ENV, UCB1 = jb.envs.Gambler([0.4, 0.5, 0.6], budget=5), jb.policies.UCB1()
 STUDIES = {
@@ -51,7 +52,7 @@ def test_merged_shards_are_the_whole_run(name, monkeypatch):
     monkeypatch.setattr(switching, "_STATES_IN_A_CALL", 4)
     assert main(["run", f"{name}.toml", "--out", "one"]) == 0
     for number in (3, 1, 2):
-        monkeypatch.setattr(workers, "usable_cores", lambda number=number: number)
+        monkeypatch.setattr(backend, "usable_cores", lambda number=number: number)
         assert main(["run", f"{name}.toml", "--shard", f"{number}/3"]) == 0
     Path(f"{name}.toml").unlink()
     assert main(["merge", f"results/{name}-shards"]) == 0
@@ -60,8 +61,8 @@ def test_merged_shards_are_the_whole_run(name, monkeypatch):
 
 def test_a_laptop_merges_the_shards_of_gpus(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(jax, "default_backend", lambda: "gpu")
-        patch.setattr(machine, "_MOST_BLOCK_BYTES", 2**14)
+        patch.setattr(backend, "_platform", lambda: "gpu")
+        patch.setattr(backend, "_MOST_BLOCK_BYTES", 2**14)
         assert main(["run", "plain.toml", "--out", "one"]) == 0
         assert [main(["run", "plain.toml", "--out", "two", "--shard", s]) for s in ("1/2", "2/2")] == [0, 0]
     assert main(["merge", "two"]) == 0
@@ -75,7 +76,7 @@ def test_a_laptop_merges_the_shards_of_gpus(monkeypatch):
 def test_cells_side_by_side_as_on_a_gpu(monkeypatch):
     over, sizes = {"budget": [1, 2, 9], "alpha": [0.5, 2]}, {"horizon": 300, "repetitions": 100}
     in_turn = jb.sweep(ENV, UCB1, over, **sizes)
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(backend, "_platform", lambda: "gpu")
     calls, run_stack = [], driver.run_stack
     monkeypatch.setattr(
         driver, "run_stack", lambda jobs, *rest: calls.append(len(jobs)) or run_stack(jobs, *rest)
@@ -93,13 +94,13 @@ class Card:
 
 @pytest.mark.parametrize(("arms", "gigabytes"), [(10, 1), (10, 60), (1000, 3), (1000, 60)])
 def test_ten_million_episodes_fit_any_card(arms, gigabytes, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(backend, "_platform", lambda: "gpu")
     monkeypatch.setattr(jax, "local_devices", lambda backend: [Card(gigabytes)] * 4)
     monkeypatch.setattr(driver, "check_memory", lambda *_: None)
     job = driver.plan(jb.envs.Gambler([0.5] * arms, 5), UCB1, horizon=1, repetitions=10**7, seed=0)
     parts = driver.divide([job], portable=True)
     assert sum(part.size for part in parts) == 10**7
-    assert len(parts) >= workers.worker_count() == 8
+    assert len(parts) >= backend.current_backend().workers == 8
     # Two threads on a card, each with a part's state before and after a call.
     assert 4 * max(part.size for part in parts) * job.state_bytes < gigabytes * 2**30 / 2
     assert job.width >= 2**12

@@ -9,9 +9,9 @@ import pytest
 from paper import ENV, LEARNERS, POLICIES, P
 
 import jaxbandits as jb
-from jaxbandits import workers
 from jaxbandits.engine import batch, driver
 from jaxbandits.engine.kernel import Kernel
+from jaxbandits.runtime import backend
 
 UCB1 = jb.policies.UCB1()
 
@@ -38,7 +38,7 @@ def test_many_arms_give_the_same_episodes():
 
 def test_episodes_do_not_depend_on_their_company(monkeypatch):
     alone = jb.simulate(ENV, UCB1, horizon=700, repetitions=300)
-    monkeypatch.setattr(workers, "usable_cores", lambda: 5)
+    monkeypatch.setattr(backend, "usable_cores", lambda: 5)
     table = jb.compare(ENV, {"other": LEARNERS["empirical_sum"], "ucb": UCB1}, horizon=700, repetitions=1500)
     np.testing.assert_array_equal(table["ucb"].pulls[:300], alone.pulls)
     survivors = table["ucb"].pulls[~table["ucb"].ruined]

@@ -15,11 +15,11 @@ import pytest
 from processes import STUDY, assert_same_run, dawdle, error_line, exit_code, wait_for
 
 import jaxbandits as jb
-from jaxbandits import files
-from jaxbandits.analysis.sweep import sweep_work
-from jaxbandits.checkpoints import Checkpoint
 from jaxbandits.cli import main
 from jaxbandits.engine import batch
+from jaxbandits.runs.sweep import sweep_work
+from jaxbandits.runtime.checkpoints import Checkpoint
+from jaxbandits.storage import files
 
 RUN = ["run", "../study.toml", "--quiet"]
 INTO_OUT = [*RUN, "--out", "out"]

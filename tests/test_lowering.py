@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.analysis import switching
 from jaxbandits.engine import driver, programs, stacks
 from jaxbandits.engine.curves import MAX_MARKS
+from jaxbandits.runs import switching
+from jaxbandits.runtime import backend
 from jaxbandits.tuning.objective import Objective
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "experiments/benchmarks"))
@@ -34,7 +35,7 @@ OTHER_ENVS = {
 
 @pytest.fixture
 def as_on_gpu(monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(backend, "_platform", lambda: "gpu")
 
 
 def for_cuda(function, *arguments):
@@ -60,7 +61,7 @@ def packed_for_gpu(env, policy):
     """Preparing may run a solver, which should do so as on a CPU."""
     prepared = policy.prepare(env, 20)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(jax, "default_backend", lambda: "gpu")
+        patch.setattr(backend, "_platform", lambda: "gpu")
         patch.setattr(type(policy), "prepare", lambda *_: prepared)
         return driver.plan(env, policy, horizon=20, repetitions=1, seed=0).packed
 

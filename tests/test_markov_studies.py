@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 import jaxbandits as jb
 from jaxbandits import markov
-from jaxbandits.analysis import switching
 from jaxbandits.cli import main
+from jaxbandits.runs import switching
 
 TWO_ARMS = str(Path(__file__).parents[1] / "experiments/two_arms.toml")
 

@@ -10,8 +10,8 @@ from paper import ENV, LEARNERS, P
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits import files
-from jaxbandits.analysis.result import METRICS
+from jaxbandits.results.result import METRICS
+from jaxbandits.storage import files
 
 PAIR = {"greedy": LEARNERS["empirical_means"], "ucb": LEARNERS["ucb1"]}
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.analysis.sweep_grid import make_grid
 from jaxbandits.cli import main
+from jaxbandits.runs.sweep_grid import make_grid
 
 ENV = jb.envs.Gambler([0.4, 0.5, 0.6], budget=5)
 UCB1 = jb.policies.UCB1()

@@ -8,8 +8,8 @@ from processes import assert_same_run
 
 import jaxbandits as jb
 from jaxbandits import policies
-from jaxbandits.checkpoints import Checkpoint
 from jaxbandits.cli import main
+from jaxbandits.runtime.checkpoints import Checkpoint
 
 SOFTELIM = str(Path(__file__).parents[1] / "experiments/softelim.toml")
 TWO_ARMS = jb.envs.Shuffled(jb.envs.Bernoulli([0.6, 0.4]))

@@ -15,7 +15,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 import jaxbandits as jb
-from jaxbandits.checkpoints import Checkpoint
+from jaxbandits.runtime.checkpoints import Checkpoint
 
 ONE = "policies=['UCB1']"
 STUDIES = {

@@ -26,10 +26,10 @@ from gpu_examples import LONGEST, NO_RUIN, P, example, policy_names
 from timing import warm_seconds
 
 import jaxbandits as jb
-from jaxbandits.analysis.switching import switching_work
+from jaxbandits.core.precision import float64
 from jaxbandits.engine import driver
-from jaxbandits.machine import describe_devices, require_backend, usable_cores
-from jaxbandits.studies.markov import float64
+from jaxbandits.runs.switching import switching_work
+from jaxbandits.runtime.machine import describe_devices, require_backend, usable_cores
 from jaxbandits.tuning.objective import Objective
 
 SECONDS_ALLOWED = 465

@@ -11,8 +11,8 @@ from jaxbandits.engine.episodes import Episodes, policy_failure, summarize
 from jaxbandits.engine.kernel import FAILED, PLAYING, UNUSED, Block, Finals
 from jaxbandits.engine.programs import compiled_for
 from jaxbandits.engine.setup import Packed
-from jaxbandits.parts import Report
 from jaxbandits.policies import BasePolicy
+from jaxbandits.runtime.parts import Report
 
 _SECONDS_BETWEEN_REPORTS = 0.2
 

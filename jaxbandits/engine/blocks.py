@@ -9,7 +9,6 @@ import jax.numpy as jnp
 
 from jaxbandits.engine.kernel import Kernel
 from jaxbandits.engine.setup import Packed
-from jaxbandits.machine import accelerator_block_bytes
 
 LANES = 16  # widths are multiples of this, so that every episode meets the same vector instructions
 
@@ -24,8 +23,8 @@ def block_width(packed: Packed, repetitions: int) -> int:
 
 def widest_block(packed: Packed) -> int:
     """Wide enough to hide a round's fixed cost; no wider, or ruin leaves blocks half empty."""
-    # The largest GPUs run about 2^18 threads at once.
-    most, memory = (128, 2**20) if packed.unpack().backend == "cpu" else (2**18, accelerator_block_bytes())
+    backend = packed.unpack().backend
+    most, memory = backend.widest_block, backend.block_bytes
     return 2 ** int(math.log2(max(LANES, min(most, memory // state_bytes(packed)))))
 
 

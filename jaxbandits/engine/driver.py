@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandits.core.ranges import check_count
 from jaxbandits.engine.batch import Batch, Job, compile_job, run_batch
 from jaxbandits.engine.blocks import block_width, state_bytes
 from jaxbandits.engine.curves import CurveSums
@@ -17,11 +18,10 @@ from jaxbandits.engine.episodes import Episodes
 from jaxbandits.engine.setup import key_from_seed, pack
 from jaxbandits.engine.stacks import compile_stack, largest_stack, run_stack
 from jaxbandits.envs import Environment
-from jaxbandits.machine import check_memory
-from jaxbandits.parts import Part, Report, computing
 from jaxbandits.policies import BasePolicy
-from jaxbandits.validation import check_count
-from jaxbandits.workers import worker_count
+from jaxbandits.runtime.backend import current_backend
+from jaxbandits.runtime.machine import check_memory
+from jaxbandits.runtime.parts import Part, Report, computing
 
 _BLOCKS_IN_A_TRAY = 8
 _ENOUGH_PARTS = 64
@@ -33,7 +33,7 @@ def plan(env: Environment, policy: BasePolicy, *, horizon: int, repetitions: int
     repetitions = check_count("repetitions", repetitions)
     packed = pack(env, policy, key_from_seed(seed), horizon)
     width = block_width(packed, repetitions)
-    tray = width * _BLOCKS_IN_A_TRAY if packed.unpack().backend == "cpu" else width
+    tray = width * _BLOCKS_IN_A_TRAY if packed.unpack().backend.is_wide is False else width
     return Job(packed, policy, int(horizon), repetitions, width, tray, state_bytes(packed))
 
 
@@ -50,7 +50,7 @@ def divide(jobs: Sequence[Job], *, portable: bool, stack: bool = False) -> list[
     The parts change no episode, but they set the order in which curves are summed. `portable` ones depend
     on the jobs alone; others are cut to suit this machine. With `stack`, small jobs share their calls.
     """
-    _check_fit(jobs, worker_count())
+    _check_fit(jobs, current_backend().workers)
     alike: dict[Hashable, dict[int, Job]] = {}
     for number, job in enumerate(jobs):
         alike.setdefault((_program(job), job.horizon, job.repetitions), {})[number] = job
@@ -60,9 +60,9 @@ def divide(jobs: Sequence[Job], *, portable: bool, stack: bool = False) -> list[
         job = next(iter(group.values()))
         blocks = -(-job.repetitions // job.width)
         if stack and blocks == 1 and len(group) > 1 and largest_stack(job) > 1:
-            parts += _stacks(group, _ways(len(group), len(alike)) if portable else worker_count())
+            parts += _stacks(group, _ways(len(group), len(alike)) if portable else current_backend().workers)
         else:
-            parts += _ranges(group, _ways(blocks, len(jobs)) if portable else worker_count())
+            parts += _ranges(group, _ways(blocks, len(jobs)) if portable else current_backend().workers)
     return parts
 
 
@@ -129,7 +129,7 @@ def _stacks(group: dict[int, Job], ways: int) -> Iterator[Part]:
         )._asdict()
 
     job, numbers = next(iter(group.values())), list(group)
-    on_cpu = job.packed.unpack().backend == "cpu"
+    on_cpu = not job.packed.unpack().backend.is_wide
     # An accelerator takes as long over a few jobs as over a full stack. A CPU skips the empty places.
     shares = list(_split(len(group), ways if on_cpu else 1, largest_stack(job)))
     size = largest_stack(job) if on_cpu else 2 ** math.ceil(math.log2(len(group) / len(shares)))
@@ -161,7 +161,7 @@ def _unless_compiled(compile_: Callable[..., None], job: Job, *more: int) -> Cal
 
 def _most_blocks(job: Job) -> int:
     """In one part."""
-    return 64 if job.packed.unpack().backend == "cpu" else 4
+    return 64 if job.packed.unpack().backend.is_wide is False else 4
 
 
 def _check_fit(jobs: Sequence[Job], workers: int) -> None:

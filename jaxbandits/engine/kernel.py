@@ -13,7 +13,6 @@ from jaxbandits.engine.players import player_for
 from jaxbandits.engine.setup import Setup
 from jaxbandits.envs import Environment
 from jaxbandits.numerics.choice import look_up
-from jaxbandits.numerics.fusion import keeper
 from jaxbandits.numerics.random import Random, seed_words, uniform_from_bits
 from jaxbandits.numerics.total import Total
 from jaxbandits.policies import Step, Terms
@@ -99,7 +98,7 @@ class Kernel:
         no_reward = block.stop.astype(jnp.int32 if env.binary else jnp.float32)
         moving = self._moving(block)
         moved, fixed = eqx.partition(block.env_state, moving)
-        arm, moved, reward = keeper(self.setup.backend, round_)(
+        arm, moved, reward = self.setup.backend.keeper(round_)(
             lambda: self._interact(block, round_, moving, proposal), (block.stop, moved, no_reward)
         )
         pulled = jnp.arange(env.num_arms, dtype=jnp.int32)[:, None] == arm[None]
@@ -131,7 +130,7 @@ class Kernel:
 
     def _interact(self, block: Block, round_: Array, moving: Any, proposal: Any) -> tuple[Array, Any, Array]:
         """The arm, or else the status of an episode that is over; what moves of the state; the reward."""
-        env, keep = self.env, keeper(self.setup.backend, round_)
+        env, keep = self.env, self.setup.backend.keeper(round_)
         random = self._random(block.repetition, round_)
         # One call of the generator serves both the choice among arms and the reward.
         words = keep(random.child("round").pair, jnp.stack([block.repetition] * 2, axis=1))
@@ -161,7 +160,7 @@ class Kernel:
 
     def propose(self, block: Block, round_: Array) -> Any:
         """The policy's own work for a round."""
-        step, keep = self.step(block, round_, "policy"), keeper(self.setup.backend, round_)
+        step, keep = self.step(block, round_, "policy"), self.setup.backend.keeper(round_)
         return self.player.propose(block.policy_state, block.pulls, step, keep)
 
     def status(self, block: Block) -> Array:

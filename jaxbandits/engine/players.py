@@ -11,11 +11,11 @@ from jaxbandits.engine.batching import over_episodes, same_types, strong_types
 from jaxbandits.envs import Environment
 from jaxbandits.numerics.choice import choose, largest, padded
 from jaxbandits.numerics.folds import peak, total
-from jaxbandits.numerics.fusion import Keep
 from jaxbandits.numerics.random import BELOW_ONE
 from jaxbandits.numerics.total import Total
 from jaxbandits.policies import ArmStatistics, BasePolicy, IndexPolicy, Policy, Step
 from jaxbandits.policies.base import Oracle
+from jaxbandits.runtime.backend import Keep
 
 
 class GeneralPlayer(NamedTuple):

@@ -12,7 +12,7 @@ from jaxbandits.engine.curves import MAX_MARKS, block_moments
 from jaxbandits.engine.kernel import PLAYING, Block, Finals, Kernel
 from jaxbandits.engine.setup import Packed
 from jaxbandits.numerics.blocks import map_blocks
-from jaxbandits.numerics.fusion import one_core_options
+from jaxbandits.runtime.backend import Backend
 
 
 def start(packed: Packed, repetition: Array, total: Array) -> Block:
@@ -46,7 +46,7 @@ def advance_stack(stack: Packed, marks: Array, blocks: Block, span: Array) -> tu
 
 def _over_runs(function: Callable[[Packed, Any, tuple[str, ...]], Any], stack: Packed, values: Any) -> Any:
     """In turn on a CPU, whose core one block fills; side by side, under a named axis, elsewhere."""
-    if stack.unpack().backend == "cpu":
+    if not stack.unpack().backend.is_wide:
         return lax.map(lambda run: function(run[0], run[1], ()), (stack, values))
     return jax.vmap(lambda packed, value: function(packed, value, ("runs",)), axis_name="runs")(stack, values)
 
@@ -84,8 +84,8 @@ class Programs(NamedTuple):
 
 
 @functools.cache
-def compiled_for(backend: str) -> Programs:
-    options = one_core_options(backend)
+def compiled_for(backend: Backend) -> Programs:
+    options = backend.compiler_options
     return Programs(
         jax.jit(start),
         jax.jit(advance, static_argnums=4, compiler_options=options),

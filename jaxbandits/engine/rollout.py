@@ -7,15 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandits.core.ranges import check_count
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.engine.blocks import block_width, state_bytes
 from jaxbandits.engine.episodes import Episodes, policy_failure, summarize
 from jaxbandits.engine.kernel import Block, Finals, Kernel, Pull
 from jaxbandits.engine.setup import Packed, pack
 from jaxbandits.envs import Environment
-from jaxbandits.machine import check_memory
 from jaxbandits.numerics.blocks import map_blocks
 from jaxbandits.policies import BasePolicy
-from jaxbandits.validation import check_count, is_traced
+from jaxbandits.runtime.machine import check_memory
 
 
 def rollout(

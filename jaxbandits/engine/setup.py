@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.ranges import check_count
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs import Environment
 from jaxbandits.policies import BasePolicy, IndexPolicy, Policy
-from jaxbandits.validation import check_count, is_traced
+from jaxbandits.runtime.backend import Backend, current_backend
 
 MAX_HORIZON = 10**9  # a budget plus this still fits in int32
 
@@ -23,7 +25,7 @@ class Setup(eqx.Module):
     policy: BasePolicy
     key: Array
     horizon: Array
-    backend: str = eqx.field(static=True)
+    backend: Backend = eqx.field(static=True)
 
 
 @jax.tree_util.register_dataclass
@@ -73,7 +75,7 @@ def pack(env: Environment, policy: BasePolicy, key: Array, horizon: int) -> Pack
     policy.validate()
     if not is_traced(horizon):
         horizon = check_count("horizon", horizon, high=MAX_HORIZON)
-    return Packed.of(Setup(env, policy.prepare(env, horizon), key, horizon, jax.default_backend()))  # type: ignore[arg-type]
+    return Packed.of(Setup(env, policy.prepare(env, horizon), key, horizon, current_backend()))  # type: ignore[arg-type]
 
 
 def key_from_seed(seed: int) -> Array:

@@ -15,12 +15,16 @@ from jaxbandits.engine.episodes import policy_failure
 from jaxbandits.engine.kernel import FAILED, Block
 from jaxbandits.engine.programs import compiled_for
 from jaxbandits.engine.setup import Packed
-from jaxbandits.parts import Report
+from jaxbandits.runtime.parts import Report
 
 
 def largest_stack(job: Job) -> int:
     """On a CPU, enough jobs to hide the cost of a call; elsewhere, enough to fill the device."""
-    return 16 if job.packed.unpack().backend == "cpu" else min(1024, widest_block(job.packed) // job.width)
+    return (
+        16
+        if job.packed.unpack().backend.is_wide is False
+        else min(1024, widest_block(job.packed) // job.width)
+    )
 
 
 def compile_stack(job: Job, size: int) -> None:

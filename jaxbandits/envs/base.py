@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from jax import Array
 
+from jaxbandits.core.fields import Parameterized
 from jaxbandits.envs.distributions import Distributions
 from jaxbandits.numerics import Random
-from jaxbandits.validation import Parameterized
 
 
 class Environment(Parameterized):

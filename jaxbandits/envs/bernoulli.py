@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.envs.base import Environment
 from jaxbandits.envs.distributions import Atoms
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.choice import look_up
-from jaxbandits.validation import parameter
 
 MAX_BUDGET = 10**9
 

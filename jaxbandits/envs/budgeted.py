@@ -2,9 +2,9 @@
 
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.envs.distributions import Distributions
 from jaxbandits.envs.wrapper import EnvironmentWrapper
-from jaxbandits.validation import parameter
 
 
 class Budgeted(EnvironmentWrapper):

@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import parameter
+from jaxbandits.core.ranges import check_count
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs.base import Environment
 from jaxbandits.envs.bernoulli import MAX_BUDGET, win_or_lose
 from jaxbandits.envs.wrapper import EnvironmentWrapper
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.choice import look_up
-from jaxbandits.validation import check_count, is_traced, parameter
 
 
 class Shuffled(EnvironmentWrapper):

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.ranges import Range, check_distributions
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs.base import Environment
 from jaxbandits.envs.distributions import Atoms
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.choice import look_up
 from jaxbandits.numerics.random import draw_thresholds
-from jaxbandits.validation import Range, check_distributions, is_traced
 
 _NUMBERS = Range(ndim=None)
 _COUNTS = Range(low=0, whole=True, ndim=(1,))

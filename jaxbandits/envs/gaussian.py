@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.envs.base import Environment
 from jaxbandits.envs.distributions import Normal
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.choice import look_up
-from jaxbandits.validation import parameter
 
 
 class Gaussian(Environment):

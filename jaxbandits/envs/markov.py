@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.ranges import Range
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs.base import Environment
 from jaxbandits.markov import Bandit
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.random import draw_thresholds
 from jaxbandits.numerics.total import Total
-from jaxbandits.validation import Range, is_traced
 
 
 class Position(NamedTuple):

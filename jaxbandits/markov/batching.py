@@ -14,13 +14,14 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxbandits.numerics.blocks import map_blocks
+from jaxbandits.runtime.backend import current_backend
 
 _CPU_NUMBERS, _ACCELERATOR_NUMBERS = 2**14, 2**24  # in one chunk: a core's cache, or enough to fill a card
 
 
 def chunk_size(numbers_each: int) -> int:
     """How many instances to take at once."""
-    if jax.default_backend() == "cpu":
+    if not current_backend().is_wide:
         # Whole vectors, unless one instance is large enough to vectorise on its own.
         return (
             1 if numbers_each > 4 * _CPU_NUMBERS else max(8, min(256, _CPU_NUMBERS // numbers_each // 8 * 8))

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxbandits.core.ranges import Range, check_count
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.markov.batching import as_batch_of_one, batch_last, map_problems
 from jaxbandits.markov.fixed_points import epsilon, implicit, raise_if_failed, unless_failed
 from jaxbandits.markov.model import DISCOUNT, check_risk, in_dtype
 from jaxbandits.risk import Expectation, RiskMeasure
 from jaxbandits.risk.base import along_first_axis
-from jaxbandits.validation import Range, check_count, is_traced
 
 _NEUTRAL = Expectation()
 _TRACED_DEPTH = 512

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxbandits.machine import check_memory
+from jaxbandits.core.ranges import Range
 from jaxbandits.markov.batching import as_batch_of_one, batch_last
 from jaxbandits.markov.chains import Chain, play_within
 from jaxbandits.markov.fixed_points import (
@@ -25,9 +25,9 @@ from jaxbandits.markov.fixed_points import (
 from jaxbandits.markov.joint import Joint, Tables
 from jaxbandits.markov.model import Bandit, check_risk
 from jaxbandits.markov.tables import best_arm, from_public, to_public
-from jaxbandits.numerics.fusion import keeper
 from jaxbandits.risk import Expectation, RiskMeasure
-from jaxbandits.validation import Range
+from jaxbandits.runtime.backend import current_backend
+from jaxbandits.runtime.machine import check_memory
 
 _SWEEPS_BETWEEN_CHECKS = 8
 _CHECKS_AT_ROUNDING = 6
@@ -113,7 +113,7 @@ def _iterate(joint: Joint, policy: Array | None) -> tuple[Array, Array, Array, A
     limit = iteration_limit(discount)
 
     def sweep(count: Array, q: Tables) -> Tables:
-        return joint.sweep(q, policy, keeper(jax.default_backend(), count))
+        return joint.sweep(q, policy, current_backend().keeper(count))
 
     def unfinished(progress: _Progress) -> Array:
         far = progress.residual > target * progress.scale

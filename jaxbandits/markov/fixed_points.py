@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.numerics.folds import peak
-from jaxbandits.validation import is_traced
 
 SMALL = 16  # states up to which a batch is eliminated side by side, and not matrix by matrix in LAPACK
 

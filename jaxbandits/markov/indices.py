@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.markov import ratios
 from jaxbandits.markov.chains import Chain
 from jaxbandits.markov.fixed_points import raise_if_failed, unless_failed
@@ -16,7 +17,6 @@ from jaxbandits.markov.gittins import gittins
 from jaxbandits.markov.model import DISCOUNT, Arm, Bandit, check_risk
 from jaxbandits.markov.retirement import Entry, delay_factor, retirement_rates
 from jaxbandits.risk import Expectation, RiskMeasure
-from jaxbandits.validation import is_traced
 
 Method = Literal["retirement", "rasi", "rasi_nested"]
 _NEUTRAL = Expectation()

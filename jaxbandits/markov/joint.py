@@ -15,9 +15,9 @@ from jax import Array
 from jaxbandits.markov.chains import Chain
 from jaxbandits.markov.model import Bandit, in_dtype
 from jaxbandits.markov.retirement import delay_factor
-from jaxbandits.numerics.fusion import Keep
 from jaxbandits.risk import Expectation, RiskMeasure
 from jaxbandits.risk.base import along_first_axis
+from jaxbandits.runtime.backend import Keep
 
 Tables = Sequence[Array]
 

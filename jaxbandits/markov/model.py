@@ -10,8 +10,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits.core.fields import Parameterized
+from jaxbandits.core.ranges import Range, check_distributions
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.risk import RiskMeasure
-from jaxbandits.validation import Parameterized, Range, check_distributions, is_traced
 
 DISCOUNT = Range(0, 1, open_high=True)
 FEES = Range(low=0, ndim=(0, 1))

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.numerics.folds import pairwise
-from jaxbandits.numerics.fusion import Keep
 from jaxbandits.numerics.random import BELOW_ONE
+from jaxbandits.runtime.backend import Keep
 
 _MOST_ROWS = 40  # unrolled at once; more are taken in groups
 

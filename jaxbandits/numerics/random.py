@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.numerics.variates import gamma_from_normal, log_of_fraction, normal_from_uniform
-from jaxbandits.validation import is_traced
 
 BELOW_ONE = np.float32(1 - 2**-24)
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))

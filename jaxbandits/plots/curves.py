@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxbandits.analysis.result import METRICS, Metric, Result
-from jaxbandits.intervals import wilson
 from jaxbandits.plots.style import add_legend, axes_or_new, draw_estimate
+from jaxbandits.results.intervals import wilson
+from jaxbandits.results.result import METRICS, Metric, Result
 
 Results = Result | Mapping[str, Result]
 

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from jaxbandits.analysis.markov_problem import ProblemResults
-from jaxbandits.analysis.switching import SwitchingResults
-from jaxbandits.intervals import Estimate
+from jaxbandits.core.estimate import Estimate
 from jaxbandits.plots.style import add_legend, axes_or_new, draw_estimate, series_style, set_tick_labels
+from jaxbandits.runs.markov_problem import ProblemResults
+from jaxbandits.runs.switching import SwitchingResults
 
 _COLUMNS = {"gap": "mean_gap_percent", "agreement": "agreement_percent"}
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from jaxbandits.files import atomic_write
-from jaxbandits.intervals import Estimate
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.storage.files import atomic_write
 
 # Okabe and Ito's palette for colour-blind readers, less its yellow, which fades on white.
 COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxbandits.analysis.sweep_results import Sweep
-from jaxbandits.intervals import Estimate
+from jaxbandits.core.estimate import Estimate
 from jaxbandits.plots.style import add_legend, axes_or_new, draw_estimate, set_tick_labels
+from jaxbandits.results.sweep import Sweep
 
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 

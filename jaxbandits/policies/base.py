@@ -6,9 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import Parameterized
 from jaxbandits.envs import Environment
 from jaxbandits.numerics import Random
-from jaxbandits.validation import Parameterized
 
 
 class Terms(NamedTuple):

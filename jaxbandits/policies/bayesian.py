@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.numerics import beta_upper_quantile
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
-from jaxbandits.validation import parameter
 
 
 class Thompson(IndexPolicy):

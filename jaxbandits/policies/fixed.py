@@ -7,9 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.fields import parameter
+from jaxbandits.core.ranges import MAX_COUNT, check_count
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs import Environment
 from jaxbandits.policies.base import Oracle, Policy, Recipe, Step
-from jaxbandits.validation import MAX_COUNT, check_count, is_traced, parameter
 
 
 class FixedArm(Policy):

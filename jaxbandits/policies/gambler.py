@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.numerics.beta_ruin import beta_above_half, beta_survival_log_odds
 from jaxbandits.numerics.folds import peak
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
@@ -10,7 +11,6 @@ from jaxbandits.policies.bayesian import BayesUCB
 from jaxbandits.policies.greedy import EmpiricalMeans
 from jaxbandits.policies.ucb import UCB1
 from jaxbandits.policies.wrapper import PolicyWrapper
-from jaxbandits.validation import parameter
 
 
 def _bonus(alpha: Array, arm: ArmStatistics, step: Step) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
-from jaxbandits.validation import parameter
 
 
 def noise_scale(sigma: Array | None, step: Step) -> Any:

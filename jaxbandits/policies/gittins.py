@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandits.core.ranges import Range
 from jaxbandits.envs import Environment
 from jaxbandits.markov import bernoulli_index
 from jaxbandits.policies.base import ArmStatistics, BasePolicy, IndexPolicy, Step
-from jaxbandits.validation import Range
 
 # The table's counts are the floats from 16 on that have 4 bits of mantissa, less 16: 0 to 16, 18, 20, ...
 _BITS, _DOUBLINGS = 4, 12

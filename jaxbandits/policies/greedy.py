@@ -3,8 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import parameter
+from jaxbandits.core.ranges import MAX_COUNT
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
-from jaxbandits.validation import MAX_COUNT, parameter
 
 
 class EmpiricalMeans(IndexPolicy):

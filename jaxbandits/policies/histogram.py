@@ -7,12 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandits.core.fields import derived, parameter
+from jaxbandits.core.ranges import check_count
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs import Environment
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.folds import total
 from jaxbandits.numerics.variates import gamma_from_normal
 from jaxbandits.policies.base import ArmStatistics, BasePolicy, IndexPolicy, Step, Terms
-from jaxbandits.validation import check_count, is_traced, parameter
 
 MOST_POINTS = 1024
 _UNROLLED = 16
@@ -34,14 +36,14 @@ class _Histogram(IndexPolicy):
     """
 
     grid: int | None = eqx.field(default=None, static=True, kw_only=True, converter=_grid_size)
-    points: Any = eqx.field(default_factory=lambda: None, init=False, repr=False)
+    points: Any = derived()
 
     needs_bounded_rewards = True
 
     def prepare(self, env: Environment, horizon: int) -> BasePolicy:
         super().prepare(env, horizon)
         points = self._support(env) if self.grid is None else np.linspace(0, 1, self.grid)
-        return eqx.tree_at(lambda policy: policy.points, self, points, is_leaf=lambda leaf: leaf is None)
+        return self.having(points=points)
 
     def _support(self, env: Environment) -> Any:
         needs, env_name = f"{type(self).__name__} counts each value that arms pay", type(env).__name__

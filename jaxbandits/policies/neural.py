@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.fields import parameter
+from jaxbandits.core.ranges import check_count
 from jaxbandits.numerics.folds import peak, total
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
 from jaxbandits.policies.wrapper import PolicyWrapper
-from jaxbandits.validation import check_count, parameter
 
 _FEATURES = 8
 

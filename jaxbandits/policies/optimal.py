@@ -10,10 +10,12 @@ import numpy as np
 from jax import Array
 from scipy import special
 
+from jaxbandits.core.fields import parameter
+from jaxbandits.core.ranges import check_count
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs import Environment
-from jaxbandits.machine import check_memory
 from jaxbandits.policies.base import Policy, Recipe, Step
-from jaxbandits.validation import check_count, is_traced, parameter
+from jaxbandits.runtime.machine import check_memory
 
 MAX_HORIZON = 400
 _EITHER = 2

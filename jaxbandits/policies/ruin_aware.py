@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.numerics.folds import total
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
-from jaxbandits.validation import parameter
 
 _positive = functools.partial(parameter, low=0, open_low=True)
 

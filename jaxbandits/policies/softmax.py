@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.numerics.folds import peak, total
 from jaxbandits.numerics.total import Total
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
 from jaxbandits.policies.wrapper import PolicyWrapper
-from jaxbandits.validation import parameter
 
 
 class Boltzmann(IndexPolicy):

@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.numerics import kl_upper_bound
 from jaxbandits.numerics.folds import peak
 from jaxbandits.numerics.random import BELOW_ONE
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
-from jaxbandits.validation import parameter
 
 
 class UCB1(IndexPolicy):

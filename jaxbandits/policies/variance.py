@@ -5,11 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.numerics.total import Total
 from jaxbandits.numerics.variates import gamma_from_normal
 from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
 from jaxbandits.policies.gaussian import noise_scale
-from jaxbandits.validation import parameter
 
 
 class VariancePolicy(IndexPolicy):

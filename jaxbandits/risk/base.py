@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.validation import Parameterized, Range, check_distributions
+from jaxbandits.core.fields import Parameterized
+from jaxbandits.core.ranges import Range, check_distributions
 
 
 class RiskMeasure(Parameterized):

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbandits.core.fields import parameter
 from jaxbandits.numerics.folds import pairwise, peak, total
 from jaxbandits.risk.base import RiskMeasure
-from jaxbandits.validation import parameter
 
 _MOST_COMPARED = 16  # outcomes ranked by comparing all pairs; more are bisected. XLA sorts slower than either
 

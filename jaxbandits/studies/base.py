@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple, Self
 import pydantic
 from matplotlib.figure import Figure
 
-from jaxbandits.parts import Work
-from jaxbandits.tables import Table
+from jaxbandits.runtime.parts import Work
+from jaxbandits.storage.tables import Table
 
 
 def _refuse_booleans(value: Any) -> Any:

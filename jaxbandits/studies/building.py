@@ -10,10 +10,10 @@ import numpy as np
 import pydantic
 
 from jaxbandits import envs, markov, policies, risk
-from jaxbandits.machine import check_memory
+from jaxbandits.core.fields import Parameterized
+from jaxbandits.runtime.machine import check_memory
 from jaxbandits.studies.base import Count, Number, Section
 from jaxbandits.studies.observations import ObservationsFile
-from jaxbandits.validation import Parameterized
 
 _PYTHON_ONLY = "BasePolicy", "FollowIndices", "FollowTable"
 

@@ -4,16 +4,16 @@ import contextlib
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-import jax
 import numpy as np
 import pydantic
 from matplotlib.figure import Figure
 
 from jaxbandits import markov, plots, risk
-from jaxbandits.analysis.markov_problem import ProblemResults, problem_work
-from jaxbandits.analysis.switching import SwitchingResults, switching_work
-from jaxbandits.machine import check_memory
-from jaxbandits.parts import Work
+from jaxbandits.core.precision import float64
+from jaxbandits.runs.markov_problem import ProblemResults, problem_work
+from jaxbandits.runs.switching import SwitchingResults, switching_work
+from jaxbandits.runtime.machine import check_memory
+from jaxbandits.runtime.parts import Work
 from jaxbandits.studies.base import Count, Number, Report, Section, Study, Whole, listed
 from jaxbandits.studies.building import build
 
@@ -21,18 +21,12 @@ NonNegative = Annotated[Number, pydantic.Field(ge=0)]
 Discount = Annotated[Number, pydantic.Field(ge=0, lt=1)]
 
 
-@contextlib.contextmanager
-def float64() -> Iterator[None]:
-    """JAX's own context manager has no one name across versions, and does not reach worker threads."""
-    before = jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    jax.config.update("jax_enable_x64", True)
-    try:
-        yield
-    finally:
-        jax.config.update("jax_enable_x64", before)
+def _risk(table: Any) -> risk.RiskMeasure:
+    with float64():
+        return build(risk, table)
 
 
-RiskTable = Annotated[risk.RiskMeasure, pydantic.PlainValidator(float64()(lambda table: build(risk, table)))]
+RiskTable = Annotated[risk.RiskMeasure, pydantic.PlainValidator(_risk)]
 
 
 class SwitchingStudy(Study):

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import pydantic
 
-from jaxbandits import files
-from jaxbandits.checkpoints import RECORD, Checkpoint, difference, discard, read_record, saved_files
-from jaxbandits.machine import describe_devices
-from jaxbandits.parts import Work, origin
+from jaxbandits.core.modules import describe
+from jaxbandits.loading import load
 from jaxbandits.plots.style import save_figure
-from jaxbandits.provenance import describe
-from jaxbandits.saved import load
+from jaxbandits.runtime.checkpoints import RECORD, Checkpoint, difference, discard, read_record, saved_files
+from jaxbandits.runtime.machine import describe_devices
+from jaxbandits.runtime.parts import Work, origin
+from jaxbandits.storage import files
 from jaxbandits.studies.base import Report, Study
 
 RESULTS, CHECKPOINT = "results.npz", "checkpoint"

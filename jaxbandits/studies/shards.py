@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxbandits import files
-from jaxbandits.checkpoints import difference
-from jaxbandits.parts import origin
-from jaxbandits.provenance import versions
+from jaxbandits.runtime.checkpoints import difference
+from jaxbandits.runtime.machine import versions
+from jaxbandits.runtime.parts import origin
+from jaxbandits.storage import files
 from jaxbandits.studies.base import Report, Study
 from jaxbandits.studies.running import CHECKPOINT, Run, prepare
 

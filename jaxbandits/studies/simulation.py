@@ -10,12 +10,12 @@ import pydantic
 from matplotlib.figure import Figure
 
 from jaxbandits import plots
-from jaxbandits.analysis.comparison import Comparison
-from jaxbandits.analysis.simulation import comparison_work
-from jaxbandits.analysis.sweep import sweep_work
-from jaxbandits.analysis.sweep_results import Sweep
-from jaxbandits.parts import Work
 from jaxbandits.plots.sweeps import cell_label, sweep_heatmap, sweep_lines
+from jaxbandits.results.comparison import Comparison
+from jaxbandits.results.sweep import Sweep
+from jaxbandits.runs.simulation import comparison_work
+from jaxbandits.runs.sweep import sweep_work
+from jaxbandits.runtime.parts import Work
 from jaxbandits.studies.base import Count, Number, Report, Study, Whole
 from jaxbandits.studies.building import EnvTable, PolicyTables, Spaced
 

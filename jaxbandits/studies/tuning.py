@@ -9,7 +9,7 @@ import pydantic
 from matplotlib.figure import Figure
 
 from jaxbandits import plots, risk
-from jaxbandits.parts import Work
+from jaxbandits.runtime.parts import Work
 from jaxbandits.studies.base import Count, Number, Report, Study, Whole, listed
 from jaxbandits.studies.building import EnvTable, PolicyTable, build
 from jaxbandits.tuning.loop import tune, tuning_work

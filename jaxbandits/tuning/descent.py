@@ -11,11 +11,11 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxbandits.numerics.fusion import one_core_options
 from jaxbandits.policies import BasePolicy
+from jaxbandits.runtime.backend import Backend, current_backend
+from jaxbandits.runtime.workers import Workers
 from jaxbandits.tuning.fields import Fields, Values
 from jaxbandits.tuning.objective import Objective, Slope
-from jaxbandits.workers import Workers
 
 
 @functools.lru_cache(maxsize=32)  # the same object each time, so that its update compiles once
@@ -73,7 +73,7 @@ class Descent(eqx.Module):
 
     def _slope(self, free: Values, objective: Objective, key: Array) -> Slope:
         return jax.device_get(
-            _estimate_for(jax.default_backend())(objective, self.policy, self.fields, free, key)
+            _estimate_for(current_backend())(objective, self.policy, self.fields, free, key)
         )
 
     @eqx.filter_jit
@@ -95,8 +95,8 @@ class Descent(eqx.Module):
 
 
 @functools.cache
-def _estimate_for(backend: str) -> Callable[..., Slope]:
-    return eqx.filter_jit(Objective.estimate, compiler_options=one_core_options(backend))  # type: ignore[call-overload]
+def _estimate_for(backend: Backend) -> Callable[..., Slope]:
+    return eqx.filter_jit(Objective.estimate, compiler_options=backend.compiler_options)  # type: ignore[call-overload]
 
 
 @functools.partial(jax.jit, static_argnums=2)

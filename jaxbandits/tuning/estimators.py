@@ -12,7 +12,7 @@ from jaxbandits.engine.kernel import Block, Kernel, Pull
 from jaxbandits.engine.players import IndexPlayer, Proposal
 from jaxbandits.engine.setup import Packed
 from jaxbandits.engine.stages import play_in_stages
-from jaxbandits.numerics.fusion import keeper
+from jaxbandits.runtime.backend import current_backend
 from jaxbandits.tuning.fields import Values, count, shrinkage
 from jaxbandits.tuning.losses import Loss
 
@@ -50,7 +50,7 @@ def by_smoothing(run: Run, free: Values, width: Array) -> tuple[Array, Values]:
         return run.loss.parts(play_in_stages(packed, episodes, luck_by_pull=True)[0]).mean()
 
     points = jnp.concatenate([unit, -unit]), jnp.concatenate([keys[1:], keys[1:]])
-    losses = lax.map(loss_at, points) if jax.default_backend() == "cpu" else jax.vmap(loss_at)(points)
+    losses = current_backend().map(loss_at, points)
     slopes = (losses[:directions] - losses[directions:]) / (2 * radius)
     return losses.mean(), unravel(len(centre) * (slopes[:, None] * unit).mean(axis=0))
 
@@ -125,7 +125,7 @@ def _with_log_probability(kernel: Kernel, block: Block, round_: Array) -> tuple[
 def _log_probability(kernel: Kernel, proposal: Proposal, round_: Array, arm: Array) -> Array:
     """An episode that is over counts as pulling the first arm."""
     assert isinstance(kernel.player, IndexPlayer)
-    return kernel.player.log_probability(proposal, jnp.maximum(arm, 0), keeper(kernel.setup.backend, round_))
+    return kernel.player.log_probability(proposal, jnp.maximum(arm, 0), kernel.setup.backend.keeper(round_))
 
 
 def _second_round(run: Run, free: Values) -> tuple[Kernel, Block]:

@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.fields import Parameterized
+from jaxbandits.core.ranges import Range
 from jaxbandits.policies import BasePolicy
-from jaxbandits.validation import Parameterized, Range
 
 Values = dict[str, Array]  #: by field name, such as "alpha" or "policy.alpha"
 

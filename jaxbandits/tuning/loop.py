@@ -7,20 +7,21 @@ import jax
 import numpy as np
 import optax
 
-from jaxbandits.analysis.result import Result
-from jaxbandits.analysis.simulation import Case, cases_work
+from jaxbandits.core.modules import describe
+from jaxbandits.core.ranges import Range, check_count
 from jaxbandits.engine.setup import key_from_seed
 from jaxbandits.envs import Environment
-from jaxbandits.intervals import mean_of
-from jaxbandits.parts import Part, Report, Work, computing, origin
 from jaxbandits.policies import BasePolicy
-from jaxbandits.provenance import describe
+from jaxbandits.results.intervals import mean_of
+from jaxbandits.results.result import Result
+from jaxbandits.runs.simulation import Case, cases_work
+from jaxbandits.runtime.backend import current_backend
+from jaxbandits.runtime.parts import Part, Report, Work, computing, origin
 from jaxbandits.tuning.descent import Descent, Position, default_optimizer
 from jaxbandits.tuning.fields import Fields, Values, leaves_by_name, shrinkage, with_values
 from jaxbandits.tuning.losses import Goal
 from jaxbandits.tuning.objective import Estimator, Objective
 from jaxbandits.tuning.tuned import History, Tuned
-from jaxbandits.validation import Range, check_count
 
 _EPISODES_A_TASK = 2048  # on a CPU; fixed, so that the number of cores changes no result
 
@@ -76,7 +77,7 @@ def tuning_work(
     steps, problems = check_count("steps", steps, high=10**7), _problems(env, horizon)
     repetitions = check_count("repetitions", repetitions, low=2)
     episodes = check_count("evaluation_repetitions", evaluation_repetitions)
-    tasks = -(-repetitions // _EPISODES_A_TASK) if jax.default_backend() == "cpu" else 1
+    tasks = 1 if current_backend().is_wide else -(-repetitions // _EPISODES_A_TASK)
     objectives = [
         Objective(each, horizon=h, repetitions=-(-repetitions // tasks), **options) for each, h in problems
     ]

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.analysis.result import Result
-from jaxbandits.analysis.simulation import simulate
-from jaxbandits.analysis.yardsticks import has_means
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.envs import Environment
 from jaxbandits.policies import BestArm
+from jaxbandits.results.result import Result
+from jaxbandits.results.yardsticks import has_means
 from jaxbandits.risk import RiskMeasure
+from jaxbandits.runs.simulation import simulate
 
 Named = Literal["regret", "relative_regret", "survival", "budget"]
 Goal = Named | RiskMeasure | Callable[[Episodes], Array]

@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.ranges import Range, check_count
 from jaxbandits.engine.blocks import state_bytes
 from jaxbandits.engine.setup import MAX_HORIZON, Packed, pack
 from jaxbandits.engine.stages import play_in_stages
 from jaxbandits.envs import Environment
-from jaxbandits.machine import check_memory
 from jaxbandits.policies import BasePolicy
+from jaxbandits.runtime.machine import check_memory
 from jaxbandits.tuning.estimators import Run, by_score, by_smoothing, why_not_by_score
 from jaxbandits.tuning.fields import Fields, Values, count, leaves_by_name
 from jaxbandits.tuning.losses import Goal, Loss
-from jaxbandits.validation import Range, check_count
 
 Estimator = Literal["auto", "score", "smoothing"]
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import numpy as np
 
-from jaxbandits import files, policies
-from jaxbandits.intervals import Estimate
-from jaxbandits.provenance import describe
-from jaxbandits.tables import Table
+from jaxbandits import policies
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.core.modules import describe
+from jaxbandits.storage import files
+from jaxbandits.storage.tables import Table
 from jaxbandits.tuning.fields import leaves_by_name, with_values
 
 _SCORES = "before", "after", "change"

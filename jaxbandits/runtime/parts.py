@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
-import jax
-
-from jaxbandits.progress import progress_bar
-from jaxbandits.provenance import versions
-from jaxbandits.workers import Workers
+from jaxbandits.runtime.backend import current_backend
+from jaxbandits.runtime.machine import versions
+from jaxbandits.runtime.progress import progress_bar
+from jaxbandits.runtime.workers import Workers
 
 #: Takes the units newly done, and a state to resume from, which must not change later. It may raise to stop.
 Report = Callable[[Any, Any], None]
@@ -76,7 +75,7 @@ class Work(NamedTuple):
 
 def origin() -> dict[str, Any]:
     """What the last bits of a result depend on, besides its settings."""
-    return {"backend": jax.default_backend(), "versions": versions()}
+    return {"backend": current_backend().platform, "versions": versions()}
 
 
 @contextlib.contextmanager

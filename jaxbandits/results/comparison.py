@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits import files
-from jaxbandits.analysis.result import Metric, Result, RiskMetric, risk_headings, summary_table
-from jaxbandits.intervals import Estimate, mean_of, paired_rates
-from jaxbandits.tables import Table
+from jaxbandits.storage import files
+from jaxbandits.results.result import Metric, Result, RiskMetric, risk_headings, summary_table
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.results.intervals import mean_of
+from jaxbandits.results.intervals import paired_rates
+from jaxbandits.storage.tables import Table
 
 
 class Comparison(Mapping[str, Result], files.Saved):

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.analysis.ruin import expected_budget, survival_probability
+from jaxbandits.results.ruin import expected_budget, survival_probability
 from jaxbandits.engine.batch import Batch
 from jaxbandits.envs import Environment
-from jaxbandits.intervals import Estimate, moments, student
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.results.intervals import moments
+from jaxbandits.results.intervals import student
 from jaxbandits.numerics import Random
 
 

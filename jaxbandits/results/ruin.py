@@ -13,7 +13,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy import special
 
-from jaxbandits.validation import Range, is_traced
+from jaxbandits.core.ranges import Range
+from jaxbandits.core.tracing import is_traced
 
 
 def survival_probability(p: ArrayLike, budget: ArrayLike, horizon: ArrayLike | None = None) -> Any:

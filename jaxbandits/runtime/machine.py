@@ -1,14 +1,15 @@
 """What the machine offers: cores, devices and memory."""
 
 import collections
+import functools
+import importlib.metadata
 import os
+import platform
 from decimal import Decimal
 from typing import Any
 
 import jax
 import psutil
-
-_MOST_BLOCK_BYTES = 2**27
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -50,13 +51,12 @@ def require_backend(backend: str | None) -> None:
         )
 
 
-def accelerator_block_bytes() -> int:
-    """The memory for one block of work: a power of two, and the same wherever JAX has 8 GiB or more.
-
-    A device holds up to 16 blocks with their successors, besides a program's own scratch space.
-    """
-    limits = [(device.memory_stats() or {}).get("bytes_limit", 2**63) for device in usable_devices()]
-    return min(_MOST_BLOCK_BYTES, 1 << (min(limits) // 64).bit_length() - 1)
+@functools.cache
+def versions() -> dict[str, str]:
+    packages = "jaxbandits", "jax", "jaxlib", "equinox", "numpy", "scipy"
+    return {"python": platform.python_version()} | {
+        name: importlib.metadata.version(name) for name in packages
+    }
 
 
 def check_memory(needed_bytes: float, job: str) -> None:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from jaxbandits import files
-from jaxbandits.intervals import Estimate
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.storage import files
 
 # Markup anywhere; what would make an address a link; what would start a list or a heading's underline.
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_{}\[\]#|~$^@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)")

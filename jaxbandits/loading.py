@@ -3,7 +3,7 @@
 from os import PathLike
 from typing import Any
 
-from jaxbandits.files import Saved, load_archive
+from jaxbandits.storage.files import Saved, load_archive
 
 
 def load(path: str | PathLike) -> Any:

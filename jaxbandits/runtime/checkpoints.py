@@ -13,8 +13,8 @@ from typing import Any
 
 import jax
 
-from jaxbandits import files
-from jaxbandits.parts import Ledger
+from jaxbandits.runtime.parts import Ledger
+from jaxbandits.storage import files
 
 RECORD = "run.json"
 _LEAST_SECONDS, _MOST_SECONDS = 1.0, 300.0  # between saves

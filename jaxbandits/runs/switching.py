@@ -9,17 +9,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits import files, markov
-from jaxbandits.analysis.index_policies import assess_all, labelled_indices, methods_for, with_fees_ignored
-from jaxbandits.intervals import mean_of
-from jaxbandits.machine import accelerator_block_bytes, check_memory
+from jaxbandits import markov
+from jaxbandits.core.modules import describe, label_of
 from jaxbandits.markov.exact import check_problem
 from jaxbandits.markov.fixed_points import raise_if_failed
 from jaxbandits.markov.instances import Instances, random_instances
-from jaxbandits.parts import Part, Work
-from jaxbandits.provenance import describe, label_of
+from jaxbandits.results.intervals import mean_of
 from jaxbandits.risk import RiskMeasure
-from jaxbandits.tables import Table
+from jaxbandits.runs.index_policies import assess_all, labelled_indices, methods_for, with_fees_ignored
+from jaxbandits.runtime.backend import current_backend
+from jaxbandits.runtime.machine import check_memory
+from jaxbandits.runtime.parts import Part, Work
+from jaxbandits.storage import files
+from jaxbandits.storage.tables import Table
 
 AXES = "risk", "sigma", "discount", "switching_cost", "policy"
 _STATES_IN_A_CALL = 2**16  # on a CPU
@@ -97,8 +99,8 @@ def switching_work(
         arm.transitions.size for arm in example.arms
     )
     check_memory(8 * numbers, f"instances = {instances}")
-    on_cpu = jax.default_backend() == "cpu"
-    states = _STATES_IN_A_CALL if on_cpu else accelerator_block_bytes() // _BYTES_OF_A_STATE
+    backend = current_backend()
+    states = backend.block_bytes // _BYTES_OF_A_STATE if backend.is_wide else _STATES_IN_A_CALL
     size = min(instances, max(1, states // example.joint_states))
 
     @functools.lru_cache(maxsize=2)

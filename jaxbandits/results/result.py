@@ -6,13 +6,17 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from jaxbandits import files
-from jaxbandits.analysis import risk_regret
-from jaxbandits.analysis.yardsticks import BestArmResults, Yardstick
+from jaxbandits.storage import files
+from jaxbandits.results import risk_regret
+from jaxbandits.results.yardsticks import BestArmResults, Yardstick
 from jaxbandits.engine.curves import CurveSums
 from jaxbandits.envs.distributions import Atoms, Distributions, Normal
-from jaxbandits.intervals import Estimate, mean_of, moments, student, wilson
-from jaxbandits.tables import Table
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.results.intervals import mean_of
+from jaxbandits.results.intervals import moments
+from jaxbandits.results.intervals import student
+from jaxbandits.results.intervals import wilson
+from jaxbandits.storage.tables import Table
 
 Metric = Literal["survival", "budget", "regret", "normalized_regret", "relative_regret"]
 METRICS: dict[Metric, str] = {

@@ -1,23 +1,18 @@
-"""Checks on input: ranges of numbers, and the fields that carry them."""
+"""Checks on numbers."""
 
 import dataclasses
 import math
 import reprlib
-from collections.abc import Iterator
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.tracing import is_traced
+
 MAX_COUNT = 2**31 - 1
-
-
-def is_traced(*trees: Any) -> bool:
-    """Whether any leaf is being traced by a JAX transformation, so that its value is unknown."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +43,8 @@ class Range:
         return array
 
     def check_shape(self, name: str, value: Any) -> Any:
+        if np.ma.is_masked(value):
+            raise ValueError(f"{name} must have no masked entries, got {reprlib.repr(value)}")
         try:
             array = jnp.asarray(value) if is_traced(value) else np.asarray(value)
         except ValueError as error:
@@ -97,37 +94,3 @@ def check_distributions(name: str, rows: Any) -> None:
     for row in np.argwhere(np.abs(sums - 1) > 1e-5)[:1]:
         where = f"row {', '.join(map(str, row))} of " if len(row) else ""
         raise ValueError(f"{where}{name} must sum to 1, got {sums[tuple(row)]:.6g}")
-
-
-def parameter(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
-    """Declare a numeric field of a policy, environment or risk measure. `limits` are those of `Range`."""
-    allowed = Range(**limits)
-
-    def convert(value: Any) -> Array | None:
-        return None if value is None and default is None else allowed.coerce(field.name, value)
-
-    field = eqx.field(default=default, converter=convert, metadata={"range": allowed})
-    return field
-
-
-class Parameterized(eqx.Module):
-    """A module whose `parameter` fields are checked and stored as arrays."""
-
-    def __check_init__(self) -> None:
-        self.validate()
-
-    def ranges(self) -> Iterator[tuple[str, Range]]:
-        """The name and range of each `parameter` field that is set."""
-        for field in dataclasses.fields(self):
-            if "range" in field.metadata and not (
-                field.default is None and getattr(self, field.name) is None
-            ):
-                yield field.name, field.metadata["range"]
-
-    def validate(self) -> None:
-        """Raise ValueError for a bad field. Tree operations skip the constructor, so callers repeat this."""
-        for name, allowed in self.ranges():
-            allowed.check(name, getattr(self, name))
-        for field in dataclasses.fields(self):
-            if isinstance(part := getattr(self, field.name), Parameterized):
-                part.validate()

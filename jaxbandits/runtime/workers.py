@@ -8,23 +8,16 @@ from typing import Any
 
 import jax
 
-from jaxbandits.machine import usable_cores, usable_devices
-
-_THREADS_ON_AN_ACCELERATOR = 2  # one keeps it busy while the other sorts results on the host
-
-
-def worker_count() -> int:
-    devices = usable_devices()
-    if devices[0].platform == "cpu":
-        return max(usable_cores(), len(devices))
-    return _THREADS_ON_AN_ACCELERATOR * len(devices)
+from jaxbandits.core.precision import float64
+from jaxbandits.runtime.backend import current_backend
+from jaxbandits.runtime.machine import usable_devices
 
 
 class Workers(ThreadPoolExecutor):
     """Threads with a device each. Leaving the `with` block, by an error or Ctrl-C too, stops all work."""
 
     def __init__(self, report: Callable[[int], None], count: int | None = None) -> None:
-        self.count = count or worker_count()
+        self.count = count or current_backend().workers
         self._report, self._stopping, self._own = report, threading.Event(), threading.local()
         devices = usable_devices()
         # Naming the only device would make JAX compile anew what the caller's thread has compiled.
@@ -32,8 +25,10 @@ class Workers(ThreadPoolExecutor):
         super().__init__(self.count, "jaxbandits", lambda: setattr(self._own, "device", next(turns)))
 
     def submit(self, task: Callable[..., Any], /, *arguments: Any) -> Future:  # type: ignore[override]
+        x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
         def on_own_device() -> Any:
-            with jax.default_device(self._own.device):
+            with jax.default_device(self._own.device), float64(x64):
                 return task(*arguments)
 
         return super().submit(on_own_device)

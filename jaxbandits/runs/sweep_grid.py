@@ -1,22 +1,20 @@
 """From the axes of a sweep to the cases that its cells stand for."""
 
 import functools
-import inspect
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import numpy as np
 
-from jaxbandits.analysis.simulation import Case
+from jaxbandits.core.fields import Parameterized
+from jaxbandits.core.modules import Path, describe, label_of, paths, replace
 from jaxbandits.envs import Environment
-from jaxbandits.machine import check_memory
 from jaxbandits.policies import BasePolicy
-from jaxbandits.provenance import describe, label_of
-from jaxbandits.validation import Parameterized
+from jaxbandits.runs.simulation import Case
+from jaxbandits.runtime.machine import check_memory
 
-Path = tuple[str, ...]
 _BYTES_OF_A_CELL = 60_000  # its modules, job and curves
 
 
@@ -47,7 +45,7 @@ def make_grid(
     @functools.cache
     def variant(subject: int, choices: tuple[int, ...]) -> Any:
         changes = zip(targets[subject].items(), choices, strict=True)
-        return _replaced(subjects[subject][1], {path: values[axis][i] for (path, axis), i in changes})
+        return replace(subjects[subject][1], {path: values[axis][i] for (path, axis), i in changes})
 
     numbers: dict[tuple, int] = {}
     cases: list[Case] = []
@@ -82,7 +80,7 @@ def _labelled(name: str, given: Any) -> tuple[list, list]:
 
 def _targets(names: list[str], subjects: list[tuple[str, Any]]) -> list[dict[Path, int]]:
     """For each subject, the parameters that are swept, and by which axis."""
-    paths = [[(root, *path) for path in _parameters(module)] for root, module in subjects]
+    swept = [[(root, *path) for path in paths(module)] for root, module in subjects]
     targets: list[dict[Path, int]] = [{} for _ in subjects]
     for axis, name in enumerate(names):
         if name == "horizon":
@@ -91,9 +89,9 @@ def _targets(names: list[str], subjects: list[tuple[str, Any]]) -> list[dict[Pat
             raise ValueError("policy is not a parameter; give the policies to compare with their labels")
         parts = tuple(name.split("."))
         # A full path names one parameter; its ending may name several.
-        found = [[parts] if parts in own else [p for p in own if p[-len(parts) :] == parts] for own in paths]
+        found = [[parts] if parts in own else [p for p in own if p[-len(parts) :] == parts] for own in swept]
         if not any(found):
-            known = dict.fromkeys(".".join(path) for own in paths for path in own)
+            known = dict.fromkeys(".".join(path) for own in swept for path in own)
             raise ValueError(f"cannot sweep {name}; choose from {', '.join([*known, 'horizon'])}")
         if (found[0] and any(found[1:])) or max(map(len, found)) > 1:
             meanings = dict.fromkeys(".".join(path) for own in found for path in own)
@@ -105,33 +103,3 @@ def _targets(names: list[str], subjects: list[tuple[str, Any]]) -> list[dict[Pat
                         raise ValueError(f"{names[other_axis]} and {name} sweep the same parameter")
                 target[tuple(path)] = axis
     return targets
-
-
-def _arguments(module: Parameterized) -> list[str]:
-    return list(inspect.signature(type(module).__init__).parameters)[1:]
-
-
-def _can_rebuild(module: Parameterized) -> bool:
-    """Whether it keeps all that its constructor took. If not, only the modules inside it can be changed."""
-    return all(hasattr(module, name) for name in _arguments(module))
-
-
-def _parameters(module: Any) -> Iterator[Path]:
-    if isinstance(module, Parameterized):
-        for name in _arguments(module):
-            if _can_rebuild(module):
-                yield (name,)
-            yield from ((name, *rest) for rest in _parameters(getattr(module, name, None)))
-
-
-def _replaced(module: Any, changes: dict[Path, Any]) -> Any:
-    """All at once and through the constructors, which check values together and derive other fields."""
-    if () in changes or not changes:
-        return changes.get((), module)
-    new = {
-        name: _replaced(getattr(module, name), {p[1:]: value for p, value in changes.items() if p[0] == name})
-        for name, *_ in changes
-    }
-    if _can_rebuild(module):
-        return type(module)(**{name: getattr(module, name) for name in _arguments(module)} | new)
-    return eqx.tree_at(lambda old: [getattr(old, name) for name in new], module, list(new.values()))

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits import files, markov
-from jaxbandits.analysis.index_policies import assess_all, labelled_indices, methods_for, with_fees_ignored
-from jaxbandits.machine import TooLargeError, usable_devices
+from jaxbandits import markov
+from jaxbandits.core.modules import describe, label_of
 from jaxbandits.markov.fixed_points import raise_if_failed
-from jaxbandits.parts import Part, Work
-from jaxbandits.provenance import describe, label_of
 from jaxbandits.risk import RiskMeasure
-from jaxbandits.tables import Table
+from jaxbandits.runs.index_policies import assess_all, labelled_indices, methods_for, with_fees_ignored
+from jaxbandits.runtime.machine import TooLargeError, usable_devices
+from jaxbandits.runtime.parts import Part, Work
+from jaxbandits.storage import files
+from jaxbandits.storage.tables import Table
 
 _MOST_POLICY_ROWS = 100_000
 

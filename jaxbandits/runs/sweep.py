@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.analysis.result import Result
-from jaxbandits.analysis.simulation import cases_work, check_labelled
-from jaxbandits.analysis.sweep_grid import make_grid
-from jaxbandits.analysis.sweep_results import PER_EPISODE, Sweep
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.core.modules import describe
 from jaxbandits.envs import Environment
-from jaxbandits.intervals import Estimate, mean_of
-from jaxbandits.parts import Work
 from jaxbandits.policies import BasePolicy
-from jaxbandits.provenance import describe
+from jaxbandits.results.intervals import mean_of
+from jaxbandits.results.result import Result
+from jaxbandits.results.sweep import PER_EPISODE, Sweep
+from jaxbandits.runs.simulation import cases_work, check_labelled
+from jaxbandits.runs.sweep_grid import make_grid
+from jaxbandits.runtime.parts import Work
 
 
 def sweep(

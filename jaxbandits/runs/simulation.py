@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jaxbandits.analysis import yardsticks
-from jaxbandits.analysis.comparison import Comparison
-from jaxbandits.analysis.result import Result
+from jaxbandits.core.modules import describe
 from jaxbandits.engine.curves import marked_rounds
 from jaxbandits.engine.driver import collect, divide, plan
 from jaxbandits.envs import Environment
-from jaxbandits.parts import Work
 from jaxbandits.policies import BasePolicy, BestArm
-from jaxbandits.provenance import describe
+from jaxbandits.results import yardsticks
+from jaxbandits.results.comparison import Comparison
+from jaxbandits.results.result import Result
+from jaxbandits.runtime.parts import Work
 
 
 def simulate(

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxbandits import files
-from jaxbandits.analysis.result import METRICS, risk_headings
-from jaxbandits.intervals import Estimate
-from jaxbandits.tables import Table
+from jaxbandits.storage import files
+from jaxbandits.results.result import METRICS, risk_headings
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.storage.tables import Table
 
 if TYPE_CHECKING:
     import pandas

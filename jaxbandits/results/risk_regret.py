@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxbandits.envs.distributions import Distributions
-from jaxbandits.validation import Range
+from jaxbandits.core.ranges import Range
 
 
 def mean_variance_regret(arms: Distributions, pulls: np.ndarray, horizon: int, *, rho: float) -> np.ndarray:

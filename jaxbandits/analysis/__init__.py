@@ -1,1 +1,0 @@
-"""Results, their intervals, exact formulas and saved files."""

@@ -1,0 +1,59 @@
+"""What can be known about values and code while JAX traces them."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Literal, jaxprs_in_params
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any leaf is being traced by a JAX transformation, so that its value is unknown."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def holds_users_code(tree: Any) -> bool:
+    """Whether a tree holds a module or a function from outside this package. Those may be edited."""
+    if isinstance(tree, eqx.Module):
+        return not _is_ours(type(tree)) or holds_users_code(list(vars(tree).values()))
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, eqx.Module))
+    return any(holds_users_code(node) if isinstance(node, eqx.Module) else callable(node) for node in nodes)
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("jaxbandits.")
+
+
+def fingerprint(function: Callable[..., Any], *arguments: Any) -> str:
+    """A digest of what `function` computes, traced afresh, for arguments of these shapes and types.
+
+    JAX finds a compiled program by the identity of classes and functions, so it overlooks an edited method
+    or a changed global. As a static argument, this digest makes it see them.
+    """
+    traced = jax.make_jaxpr(lambda *given: function(*given))(*arguments)  # a new function is never cached
+    digest = hashlib.sha256(re.sub("0x[0-9a-f]+", "", str(traced)).encode())
+    for constant in _constants(traced):
+        if is_traced(constant):
+            digest.update(str(id(constant)).encode())
+        elif eqx.is_array(constant) and jnp.issubdtype(constant.dtype, jax.dtypes.prng_key):
+            digest.update(np.asarray(jax.random.key_data(constant)).tobytes())
+        else:
+            digest.update(np.asarray(constant).tobytes())
+    return digest.hexdigest()
+
+
+def _constants(traced: Any) -> list[Any]:
+    """Those of a jaxpr and of all that it calls. Its text leaves out arrays."""
+    found = list(traced.consts) if isinstance(traced, ClosedJaxpr) else []
+    for equation in traced.eqns:
+        found += [each.val for each in equation.invars if isinstance(each, Literal)]
+        for parameter in equation.params.values():
+            found += parameter.consts if isinstance(parameter, ClosedJaxpr) else []
+        for inner in jaxprs_in_params(equation.params):
+            found += _constants(inner)
+    return found

@@ -1,0 +1,1 @@
+"""What a user runs: simulations, comparisons, sweeps and the Markov studies."""

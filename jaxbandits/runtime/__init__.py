@@ -1,0 +1,1 @@
+"""The machine, and how a run is shared out on it and resumed."""
