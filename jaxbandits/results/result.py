@@ -56,6 +56,9 @@ class Result(files.Saved):
     best_arm: BestArmResults
     settings: dict[str, Any]  #: the environment, policy, sizes, seed, backend and library versions
     arms: Distributions | None = None  #: from `Environment.distributions`
+    optimal_pulls: np.ndarray | None = None
+    reward_sums: np.ndarray | None = None
+    paths: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
     def ruin_times(self) -> np.ndarray:
