@@ -2,17 +2,18 @@
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Self
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandits.core.fields import derived
 from jaxbandits.core.ranges import Range
 from jaxbandits.envs import Environment
 from jaxbandits.markov import bernoulli_index
-from jaxbandits.policies.base import ArmStatistics, BasePolicy, IndexPolicy, Step
+from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
 
 # The table's counts are the floats from 16 on that have 4 bits of mantissa, less 16: 0 to 16, 18, 20, ...
 _BITS, _DOUBLINGS = 4, 12
@@ -47,12 +48,24 @@ def _locate(count: Array) -> tuple[Array, Array]:
     return cell, (bits - (cell << _DROPPED)).astype(jnp.float32) * 2.0**-_DROPPED
 
 
-class _FromTable(IndexPolicy):
-    bonuses: Any
-    prior_a: float
-    prior_b: float
+class Gittins(IndexPolicy):
+    """Plays the largest Gittins index of Beta(prior_a + s, prior_b + n - s): Bayes-optimal under `discount`.
 
+    Indices are those of `markov.bernoulli_index`, solved at 44 x 44 counts and interpolated to within
+    2e-4. Solving takes time in proportion to 1 / (1 - discount)^2, once for each discount and prior.
+    """
+
+    discount: float = _fixed("discount", 0.99, low=0, high=0.995)
+    prior_a: float = _fixed("prior_a", 1.0, low=0, open_low=True)
+    prior_b: float = _fixed("prior_b", 1.0, low=0, open_low=True)
+    bonuses: Array = derived()
+
+    needs_binary_rewards = True
     unpulled_first = False
+
+    def prepare(self, env: Environment, horizon: int) -> Self:
+        super().prepare(env, horizon)
+        return self.having(bonuses=_scaled_bonuses(self.discount, self.prior_a, self.prior_b))
 
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         # Beyond the table, the scaled bonus depends on the share of wins alone.
@@ -67,26 +80,3 @@ class _FromTable(IndexPolicy):
         upper, lower = along_row(corner), along_row(corner + len(_COUNTS))
         a = self.prior_a + arm.successes
         return (a + upper + down * (lower - upper)) / (a + self.prior_b + arm.failures)
-
-
-class Gittins(IndexPolicy):
-    """Plays the largest Gittins index of Beta(prior_a + s, prior_b + n - s): Bayes-optimal under `discount`.
-
-    Indices are those of `markov.bernoulli_index`, solved at 44 x 44 counts and interpolated to within
-    2e-4. Solving takes time in proportion to 1 / (1 - discount)^2, once for each discount and prior.
-    """
-
-    discount: float = _fixed("discount", 0.99, low=0, high=0.995)
-    prior_a: float = _fixed("prior_a", 1.0, low=0, open_low=True)
-    prior_b: float = _fixed("prior_b", 1.0, low=0, open_low=True)
-
-    needs_binary_rewards = True
-
-    def prepare(self, env: Environment, horizon: int) -> BasePolicy:
-        super().prepare(env, horizon)
-        return _FromTable(
-            _scaled_bonuses(self.discount, self.prior_a, self.prior_b), self.prior_a, self.prior_b
-        )
-
-    def score(self, arm: ArmStatistics, step: Step) -> Array:
-        raise TypeError("call Gittins.prepare for a policy that can score")

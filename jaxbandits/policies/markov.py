@@ -2,12 +2,14 @@
 
 import abc
 from collections.abc import Sequence
+from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits import markov
+from jaxbandits.core.fields import derived
 from jaxbandits.envs import Environment
 from jaxbandits.envs.markov import Markov, stack_padded
 from jaxbandits.envs.wrapper import EnvironmentWrapper
@@ -15,77 +17,110 @@ from jaxbandits.markov.assessment import check_indices, index_tie
 from jaxbandits.markov.exact import check_policy
 from jaxbandits.markov.indices import Method
 from jaxbandits.markov.tables import best_arm
-from jaxbandits.policies.base import Policy, Recipe, Step
+from jaxbandits.policies.base import Policy, Step
 from jaxbandits.risk import Expectation, RiskMeasure
 
 
+def _bandit_of(env: Environment, policy: Policy) -> markov.Bandit:
+    while isinstance(env, EnvironmentWrapper):
+        env = env.env
+    if not isinstance(env, Markov):
+        raise ValueError(f"{type(policy).__name__} needs Markov arms, and got {type(env).__name__}")
+    return env.bandit
+
+
 class _ByIndex(Policy):
-    tables: Array  # [K, stay or switch or first, n]
-    tie: Array
+    """Plays the largest index, staying on a tie."""
+
+    scores: Array = derived()  # [K, stay or switch or first, n]
+    tie: Array = derived()
+
+    @abc.abstractmethod
+    def indices_for(self, bandit: markov.Bandit) -> Sequence[markov.Indices]:
+        """The indices of each arm."""
+
+    def prepare(self, env: Environment, horizon: int) -> Self:
+        indices = self.indices_for(bandit := _bandit_of(env, self))
+        check_indices(bandit, indices)
+        scores = [stack_padded([each[kind] for each in indices], 0) for kind in range(3)]
+        return self.having(scores=jnp.stack(scores, axis=1), tie=index_tie(indices))
 
     def select(self, state: tuple, step: Step) -> Array:
         states, last, entered = step.observation
         arms = jnp.arange(len(states))
         kind = jnp.where(arms == last, 0, jnp.where(entered, 1, 2))
-        return best_arm(self.tables[arms, kind, states], last, self.tie)
+        return best_arm(self.scores[arms, kind, states], last, self.tie)
 
 
 class _ByTable(Policy):
-    table: Array
-    tracks_entries: bool = eqx.field(static=True)
+    """Looks its arm up in a table over the joint states."""
+
+    actions: Array = derived()
+
+    @abc.abstractmethod
+    def table_for(self, bandit: markov.Bandit) -> Array:
+        """The arm to play, of shape `bandit.table_shape`."""
+
+    def prepare(self, env: Environment, horizon: int) -> Self:
+        bandit = _bandit_of(env, self)
+        return self.having(actions=check_policy(bandit, self.table_for(bandit)))
 
     def select(self, state: tuple, step: Step) -> Array:
         states, last, entered = step.observation
-        entry_set = [(entered << jnp.arange(len(states))).sum()] if self.tracks_entries else []
-        return self.table[(*entry_set, last, *states)]
+        tracks_entries = self.actions.ndim > len(states) + 1
+        entry_set = [(entered << jnp.arange(len(states))).sum()] if tracks_entries else []
+        return self.actions[(*entry_set, last, *states)]
 
 
-class _ForMarkovArms(Recipe):
-    def prepare(self, env: Environment, horizon: int) -> Policy:
-        while isinstance(env, EnvironmentWrapper):
-            env = env.env
-        if not isinstance(env, Markov):
-            raise ValueError(f"{type(self).__name__} needs Markov arms, and got {type(env).__name__}")
-        return self.for_bandit(env.bandit)
+class FollowIndices(_ByIndex):
+    """Plays the largest of the given indices, staying on a tie.
 
-    @abc.abstractmethod
-    def for_bandit(self, bandit: markov.Bandit) -> Policy: ...
-
-
-class FollowIndices(_ForMarkovArms):
-    """Plays the largest of the given indices, one `markov.Indices` for each arm, staying on a tie."""
+    Args:
+        indices: one `markov.Indices` for each arm.
+    """
 
     indices: Sequence[markov.Indices]
 
-    def for_bandit(self, bandit: markov.Bandit) -> Policy:
-        check_indices(bandit, self.indices)
-        tables = [stack_padded([each[kind] for each in self.indices], 0) for kind in range(3)]
-        return _ByIndex(jnp.stack(tables, axis=1), index_tie(self.indices))
+    def indices_for(self, bandit: markov.Bandit) -> Sequence[markov.Indices]:
+        return self.indices
 
 
-class FollowTable(_ForMarkovArms):
-    """Plays the arm that a policy table gives, as in `markov.evaluate`."""
+class FollowTable(_ByTable):
+    """Plays the arm that a policy table gives, as in `markov.evaluate`.
+
+    Args:
+        table: arm numbers, of shape `bandit.table_shape`.
+    """
 
     table: Array
 
-    def for_bandit(self, bandit: markov.Bandit) -> Policy:
-        return _ByTable(check_policy(bandit, self.table), bandit.setup_costs is not None)
+    def table_for(self, bandit: markov.Bandit) -> Array:
+        return self.table
 
 
-class MarkovIndex(_ForMarkovArms):
-    """Computes each arm's indices under `risk`, and plays the largest. It needs no joint table."""
+class MarkovIndex(_ByIndex):
+    """Computes each arm's indices under `risk`, and plays the largest. It needs no joint table.
+
+    Args:
+        risk: the one-step measure, nested over time.
+        method: "retirement", "rasi" or "rasi_nested", as in `markov.bandit_indices`.
+    """
 
     risk: RiskMeasure = eqx.field(default_factory=Expectation)
     method: Method = eqx.field(default="retirement", static=True)
 
-    def for_bandit(self, bandit: markov.Bandit) -> Policy:
-        return FollowIndices(markov.bandit_indices(bandit, self.risk, self.method)).for_bandit(bandit)
+    def indices_for(self, bandit: markov.Bandit) -> Sequence[markov.Indices]:
+        return markov.bandit_indices(bandit, self.risk, self.method)
 
 
-class MarkovOptimal(_ForMarkovArms):
-    """Plays the exact optimum under `risk`."""
+class MarkovOptimal(_ByTable):
+    """Plays the exact optimum under `risk`, which `markov.solve` must be able to hold in memory.
+
+    Args:
+        risk: the one-step measure, nested over time.
+    """
 
     risk: RiskMeasure = eqx.field(default_factory=Expectation)
 
-    def for_bandit(self, bandit: markov.Bandit) -> Policy:
-        return FollowTable(markov.solve(bandit, self.risk).policy).for_bandit(bandit)
+    def table_for(self, bandit: markov.Bandit) -> Array:
+        return markov.solve(bandit, self.risk).policy
