@@ -45,7 +45,7 @@ def seconds_of(work, ledger):
 def measure(study, parent):
     times = []
     with study.work() as work:
-        seconds_of(work._replace(parts=work.parts[:1], assemble=lambda results, _: list(results)), None)
+        seconds_of(work._replace(parts=work.parts[:1], assemble=lambda plan, results, _: list(results)), None)
         for _ in range(3):
             with tempfile.TemporaryDirectory(dir=parent) as folder:
                 without = seconds_of(work, None)

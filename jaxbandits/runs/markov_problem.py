@@ -82,17 +82,17 @@ class ProblemResults(files.Saved):
 
 def problem_work(bandit: markov.Bandit, risks: list[RiskMeasure], names: list[dict[str, Any]]) -> Work:
     """Solving under each risk measure, as a part."""
-
-    def assemble(solved: Iterator[dict[str, Any]], origin: dict[str, Any]) -> ProblemResults:
-        settings = {"bandit": describe(bandit), "risks": describe(risks)} | origin
-        return ProblemResults(
-            names, list(solved), settings | {"has_setup_costs": bandit.setup_costs is not None}
-        )
-
+    settings = describe({"bandit": bandit, "risks": risks, "has_setup_costs": bandit.setup_costs is not None})
+    plan = {"names": names, "settings": settings}
     parts = [Part.whole(label_of(risk), 1, _solve_under, bandit, risk) for risk in risks]
     # A small problem is all compilation, which threads share. A large one needs all the memory.
     small = bandit.entry_sets * bandit.joint_states < 10_000
-    return Work(parts, "risk measures", assemble, workers=None if small else len(usable_devices()))
+    return Work(parts, "risk measures", assemble_problem, plan, None if small else len(usable_devices()))
+
+
+def assemble_problem(plan: dict[str, Any], solved: Iterator[Any], origin: dict[str, Any]) -> ProblemResults:
+    """Join the results of `problem_work`."""
+    return ProblemResults(plan["names"], list(solved), plan["settings"] | origin)
 
 
 def _solve_under(bandit: markov.Bandit, risk: RiskMeasure) -> dict[str, Any]:

@@ -113,4 +113,4 @@ def cases_work(
             yield number - len(simulated), result
 
     parts = divide(jobs, portable=portable, stack=stack)
-    return Work(parts, "rounds", lambda done, origin: finish(results(done, origin)))
+    return Work(parts, "rounds", lambda plan, done, origin: finish(results(done, origin)))

@@ -114,17 +114,22 @@ def switching_work(
         raise_if_failed(converged, f"an instance with discount {discount[d]}", measures[0].dtype)
         return cell, first, np.array(measures, np.float32).swapaxes(1, 2)[..., : instances - first]
 
-    def assemble(parts: Iterator[Any], origin: dict[str, Any]) -> SwitchingResults:
-        results = np.empty((3, *shape), np.float32)
-        for (r, s, d, c), first, measures in parts:
-            results[:, r, s, d, c, :, first : first + measures.shape[-1]] = measures
-        settings = {"risks": describe(risks), "instances": instances} | origin | problem
-        return SwitchingResults(axes, *results, settings)  # type: ignore[call-arg,arg-type]
-
     # Cells that share their instances are neighbours, so that these are drawn once.
     cells = sorted(itertools.product(*map(range, shape[:4])), key=lambda cell: cell[1::2])
     parts = [
         Part.whole(f"cell {cell} from {first}", min(size, instances - first), assess, cell, first)
         for cell, first in itertools.product(cells, range(0, instances, size))
     ]
-    return Work(parts, "instances", assemble)
+    settings = {"risks": describe(risks), "instances": instances} | problem
+    return Work(parts, "instances", assemble_switching, {"axes": axes, "settings": settings})
+
+
+def assemble_switching(
+    plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any]
+) -> SwitchingResults:
+    """Join the results of `switching_work`."""
+    results = np.empty((3, *map(len, plan["axes"].values()), plan["settings"]["instances"]), np.float32)
+    for (r, s, d, c), first, measures in parts:
+        results[:, r, s, d, c, :, first : first + measures.shape[-1]] = measures
+    gap, absolute_gap, agreement = results
+    return SwitchingResults(plan["axes"], gap, absolute_gap, agreement, plan["settings"] | origin)

@@ -59,10 +59,22 @@ class Ledger:
 
 
 class Work(NamedTuple):
+    """A run's parts, and how their results are joined.
+
+    Attributes:
+        parts: in the order in which their results are joined.
+        unit: what progress counts, such as "rounds".
+        assemble: `assemble(plan, results, origin)` joins the results. For shards it is a module-level
+            function that reads nothing else, so that merging needs no user's code and no data file.
+        plan: what `assemble` must know, as lists and dictionaries of arrays and JSON values.
+        workers: parts at a time, where memory allows fewer than usual.
+    """
+
     parts: Sequence[Part]
     unit: str
-    assemble: Callable[[Iterator[Any], dict[str, Any]], Any]  #: from all results, and their `origin`
-    workers: int | None = None  #: parts at a time, where memory allows fewer than usual
+    assemble: Callable[[Any, Iterator[Any], dict[str, Any]], Any]
+    plan: Any = None
+    workers: int | None = None
 
     def run(self, *, progress: bool, ledger: Ledger | None = None) -> Any:
         ledger = ledger or Ledger()
@@ -70,7 +82,7 @@ class Work(NamedTuple):
             progress_bar(ledger.remaining(self.parts), self.unit, show=progress) as report,
             computing(self.parts, report, ledger, self.workers) as results,
         ):
-            return self.assemble(results, origin())
+            return self.assemble(self.plan, results, origin())
 
 
 def origin() -> dict[str, Any]:

@@ -53,7 +53,8 @@ def run_shard(run: Run, shard: Shard, folder: Path, when_ready: Callable[[], Non
             files.remove_drafts(folder, path.name)
             when_ready()
             share = work._replace(
-                parts=work.parts[shard.number - 1 :: shard.total], assemble=lambda results, _: list(results)
+                parts=work.parts[shard.number - 1 :: shard.total],
+                assemble=lambda plan, results, origin: list(results),
             )
             contents = {"shard": shard, "record": run.record, "source": study.source, "origin": origin()}
             contents["parts"] = run.compute(share, checkpoint)
@@ -84,7 +85,7 @@ def join(run: Run, shards: list[dict[str, Any]], folder: Path) -> Report:
     """Finish `run` from the shards that `load_all` gave."""
     count = sum(len(shard["parts"]) for shard in shards)
     results = (shards[position % len(shards)]["parts"].pop(0) for position in range(count))
-    return run.complete(folder, lambda: run.work.assemble(results, shards[0]["origin"]))
+    return run.complete(folder, lambda: run.work.assemble(run.work.plan, results, shards[0]["origin"]))
 
 
 def load_all(paths: Sequence[Path]) -> list[dict[str, Any]]:

@@ -97,9 +97,9 @@ def tuning_work(
         scoring = _scoring(objectives, [policy, tuned_at(position.free)], episodes, seed)
         share = scoring_steps / sum(part.size for part in scoring.parts)
         with computing(scoring.parts, lambda rounds: report(share * rounds, position)) as results:
-            return position, scoring.assemble(results, origin())
+            return position, scoring.assemble(scoring.plan, results, origin())
 
-    def assemble(results: Iterator[Any], origin: dict[str, Any]) -> Tuned:
+    def assemble(plan: None, results: Iterator[Any], origin: dict[str, Any]) -> Tuned:
         ((saved, (before, after)),) = results
         end = Position(*saved)
         settings = {"problems": problems, "policy": policy, "steps": steps, "repetitions": repetitions}
