@@ -1,9 +1,12 @@
-"""The expectation, and the two measures of the talk on switching penalties."""
+"""Measures given by a formula: the expectation, the semideviation, and averages over tails."""
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxbandits.core.fields import parameter
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.numerics.folds import pairwise, peak, total
 from jaxbandits.risk.base import RiskMeasure
 
@@ -20,7 +23,11 @@ class Expectation(RiskMeasure):
 
 
 class MeanSemideviation(RiskMeasure):
-    """E Z + kappa E (Z - E Z)+."""
+    """E Z + kappa E (Z - E Z)+.
+
+    Args:
+        kappa: the aversion, from 0 (the mean) to 1.
+    """
 
     kappa: Array = parameter(1.0, low=0, high=1)
 
@@ -33,7 +40,12 @@ class MeanSemideviation(RiskMeasure):
 
 
 class MeanAVaR(RiskMeasure):
-    """lam E Z + (1 - lam) AVaR(Z), where AVaR is the mean of the worst 1 - alpha of the mass."""
+    """lam E Z + (1 - lam) AVaR(Z), where AVaR is the mean of the worst 1 - alpha of the mass.
+
+    Args:
+        lam: the weight of the mean, from 0 to 1.
+        alpha: the level, from 0 (the mean) up to 1 (the worst case), which is left out.
+    """
 
     lam: Array = parameter(0.0, low=0, high=1)
     alpha: Array = parameter(0.95, low=0, high=1, open_high=True)
@@ -43,8 +55,46 @@ class MeanAVaR(RiskMeasure):
     def measure(self, costs: Array, probabilities: Array) -> Array:
         mean = total(probabilities * costs)
         lam, tail = _spread(self.lam, mean), 1 - _spread(self.alpha, mean)
-        tail_mean = _by_ranks if len(costs) <= _MOST_COMPARED else _by_bisection
-        return lam * mean + (1 - lam) * tail_mean(costs, probabilities, tail)
+        return lam * mean + (1 - lam) * _tail_mean(costs, probabilities, tail)
+
+
+class Spectral(RiskMeasure):
+    """A mean of the cost's quantiles that weighs worse ones more: the sum of weights[j] AVaR at alphas[j].
+
+    The weight on the quantile at u, or spectrum, is the sum of weights[j] / (1 - alphas[j]) over the
+    alphas up to u. Every rising step function has this form.
+
+    Args:
+        alphas: [m] levels, from 0 (the mean) up to 1, which is left out.
+        weights: [m] shares. They are divided by their sum.
+
+    >>> print(f"{Spectral([0, 0.8], [0.5, 0.5])([10, 0], [0.1, 0.9]):.2f}")
+    3.00
+    """
+
+    alphas: Array = parameter(low=0, high=1, open_high=True, ndim=(1,))
+    weights: Array = parameter(low=0, ndim=(1,))
+
+    broadcasts = True
+
+    def validate(self) -> None:
+        super().validate()
+        if len(self.alphas) != len(self.weights):
+            raise ValueError(f"weights has {len(self.weights)} entries for {len(self.alphas)} alphas")
+        if not is_traced(self.weights) and not np.any(self.weights):
+            raise ValueError("weights must not all be 0")
+
+    def measure(self, costs: Array, probabilities: Array) -> Array:
+        mean = total(probabilities * costs)
+
+        def weighted(alpha: Array, share: Array) -> Array:
+            return _spread(share, mean) * _tail_mean(costs, probabilities, 1 - _spread(alpha, mean))
+
+        return total(jax.vmap(weighted)(self.alphas, self.weights / self.weights.sum(axis=0, keepdims=True)))
+
+
+def _tail_mean(costs: Array, probabilities: Array, tail: Array) -> Array:
+    return (_by_ranks if len(costs) <= _MOST_COMPARED else _by_bisection)(costs, probabilities, tail)
 
 
 def _by_ranks(costs: Array, probabilities: Array, tail: Array) -> Array:
