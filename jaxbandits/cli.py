@@ -16,7 +16,7 @@ from jaxbandits import studies
 from jaxbandits.runtime.machine import require_backend
 from jaxbandits.storage import files
 from jaxbandits.studies import hosts, shards
-from jaxbandits.studies.base import Report
+from jaxbandits.studies.base import Outputs
 from jaxbandits.studies.running import RESULTS, prepare
 
 _say = functools.partial(print, flush=True)
@@ -85,7 +85,7 @@ def _merge(arguments: argparse.Namespace) -> None:
         _show(shards.merge(arguments.shards, folder, overwrite=arguments.overwrite, say=_say), folder)
 
 
-def _show(report: Report, folder: Path) -> None:
+def _show(report: Outputs, folder: Path) -> None:
     print(next(iter(report.tables.values())))
     names = [RESULTS, *(f"{name}.csv" for name in report.tables), *(f"{name}.png" for name in report.figures)]
     _say(f"\nIn {folder}: {', '.join(names)}")

@@ -232,7 +232,7 @@ def test_bad_observations_are_named(text, message, tmp_path):
         (tmp_path / "data.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         jb.studies.building.build(
-            jb.envs, {"name": "Resampled", "observations": {"file": "data.csv"}}, tmp_path
+            jb.envs, {"name": "Resampled", "observations": {"file": "data.csv"}}, {"folder": tmp_path}
         )
 
 

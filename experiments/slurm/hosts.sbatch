@@ -7,7 +7,7 @@
 # Add your site's --partition and --account.
 #SBATCH --job-name=jaxbandits
 #SBATCH --nodes=2
-# JAX gives task i of a host its GPU i. So keep these two equal, and do not bind tasks to GPUs.
+# The tasks of a host share its GPUs out among themselves. One for each GPU keeps them busiest.
 #SBATCH --ntasks-per-node=4
 #SBATCH --gres=gpu:4
 #SBATCH --cpus-per-task=4
@@ -19,4 +19,6 @@ set -euo pipefail
 
 study=${1:?give a study, then an output folder} folder=${2:?give an output folder}
 shift 2
-exec srun --kill-on-bad-exit jaxbandits run "$study" --out "$folder" --device gpu --distributed "$@"
+# Some versions of srun do not inherit the cores, and give each task just one.
+exec srun --kill-on-bad-exit ${SLURM_CPUS_PER_TASK:+--cpus-per-task="$SLURM_CPUS_PER_TASK"} \
+    jaxbandits run "$study" --out "$folder" --device gpu --distributed "$@"

@@ -9,7 +9,8 @@ from decimal import Decimal
 from typing import Any
 
 import jax
-import psutil
+
+from jaxbandits.runtime.memory import least_free
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -37,7 +38,7 @@ def describe_devices() -> str:
 
 
 def require_backend(backend: str | None) -> None:
-    """Start JAX on `backend`, or on its own choice. Left alone, it would do without a missing GPU."""
+    """Start JAX, and refuse any backend but `backend`. Left alone, it would do without a missing GPU."""
     if backend == "cpu":
         jax.config.update("jax_platforms", "cpu")
     try:
@@ -59,11 +60,11 @@ def versions() -> dict[str, str]:
     }
 
 
-def check_memory(needed_bytes: float, job: str) -> None:
-    """Refuse `job` before it allocates more than the machine has free."""
-    available = psutil.virtual_memory().available
-    if needed_bytes > available:
+def check_memory(needed_bytes: float, job: str, *, host_only: bool = False) -> None:
+    """Refuse `job` before it allocates more than is free. With `host_only`, it puts nothing on a card."""
+    free, where = least_free([] if host_only else usable_devices())
+    if needed_bytes > free:
         needed = Decimal(int(needed_bytes)) / 10**9  # it may be beyond any float
         raise TooLargeError(
-            f"{job} needs about {needed:.3g} GB of memory, and {available / 1e9:.3g} GB is free"
+            f"{job} needs about {needed:.3g} GB of memory, and {free / 1e9:.3g} GB is free {where}"
         )

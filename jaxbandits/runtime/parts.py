@@ -16,15 +16,24 @@ from jaxbandits.runtime.machine import versions
 from jaxbandits.runtime.progress import progress_bar
 from jaxbandits.runtime.workers import Workers
 
-#: Takes the units newly done, and a state to resume from, which must not change later. It may raise to stop.
+# Takes the units newly done, and a state to resume from, which must not change later. It may raise to stop.
 Report = Callable[[Any, Any], None]
 
 
 class Part(NamedTuple):
-    name: str  #: says what it covers; runs can be joined only if their names agree
-    size: int  #: in units of progress
-    compute: Callable[[Any, Report], Any]  #: from a reported state, or from None, to the result
-    warm_up: Callable[[], None] | None = None  #: compiles; called once for all the parts that share it
+    """A resumable piece of a run, for one worker.
+
+    Attributes:
+        name: says what it covers; runs can be joined only if their names agree.
+        size: in units of progress.
+        compute: from a reported state, or from None, to the result.
+        warm_up: compiles; called once for all the parts that share it.
+    """
+
+    name: str
+    size: int
+    compute: Callable[[Any, Report], Any]
+    warm_up: Callable[[], None] | None = None
 
     @classmethod
     def whole(cls, name: str, size: int, function: Callable[..., Any], *arguments: Any) -> "Part":
@@ -36,8 +45,8 @@ class Ledger:
     """Where a run's parts stand, by their position in its list. This one keeps nothing; `Checkpoint` does."""
 
     def __init__(self) -> None:
-        self.earlier: dict[int, Any] = {}  #: the results that an interrupted run left
-        self.begun: dict[int, tuple[int, Any]] = {}  #: units done, and the state to resume from
+        self.earlier: dict[int, Any] = {}  # the results that an interrupted run left
+        self.begun: dict[int, tuple[int, Any]] = {}  # units done, and the state to resume from
 
     def note(self, position: int, done: int, state: Any) -> None: ...
 

@@ -6,6 +6,7 @@ import math
 import os
 import secrets
 import zipfile
+import zlib
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ import numpy as np
 FORMAT_VERSION = 1
 _SMALL_BYTES = 2**16
 _LOCK = ".lock"
+_UNREADABLE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, AttributeError
 
 
 @contextlib.contextmanager
@@ -25,7 +27,7 @@ def atomic_write(path: str | PathLike, *, overwrite: bool) -> Iterator[BinaryIO]
     path = Path(path)
     if not overwrite and path.exists():
         raise FileExistsError(f"{path} exists; choose another name, or ask to overwrite it")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
     try:
         with draft.open("xb") as file:
@@ -53,15 +55,26 @@ def remove_drafts(folder: Path, *patterns: str) -> None:
 @contextlib.contextmanager
 def locked(folder: Path, name: str = "") -> Iterator[None]:
     """Have `folder`, or one name in it, to this process alone. The lock ends with the process."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
+    lock = filelock.FileLock(marker := folder / f"{_LOCK}-{name}".rstrip("-"))
     try:
-        held = filelock.FileLock(folder / f"{_LOCK}-{name}".rstrip("-")).acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise OSError(
-            f"another run is using {folder / name}; wait for it, or choose another folder"
+        # Without flock the lock is the file itself, and one host cannot tell that another's process is dead.
+        raise BlockingIOError(
+            f"another run is using {folder / name}; wait for it, or choose another folder. "
+            f"If that run was killed, delete {marker}"
         ) from None
     with held:
         yield
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        file = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+        raise NotADirectoryError(f"{file} is a file, where a folder is needed; choose another name") from None
 
 
 def remove_if_unused(folder: Path) -> None:
@@ -115,11 +128,12 @@ def load_archive(path: str | PathLike) -> tuple[str, dict[str, Any]]:
 
             metadata = json.loads(archive["metadata"].item(), object_hook=with_arrays)
         version, kind, tree = (metadata[key] for key in ("format_version", "kind", "contents"))
-    except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+        is_newer = version > FORMAT_VERSION
+    except _UNREADABLE as error:
         raise ValueError(f"{path} is damaged, or is not a jaxbandits file: {error}") from error
-    if version > FORMAT_VERSION:
+    if is_newer:
         raise ValueError(f"{path} has format version {version}; upgrade jaxbandits to read it")
-    return kind, tree
+    return str(kind), tree
 
 
 class Saved:
@@ -128,7 +142,12 @@ class Saved:
     kind: ClassVar[str]
 
     def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
-        """Write an .npz file. An existing file is kept unless `overwrite`."""
+        """Write an .npz file, whole or not at all, for `jaxbandits.load`.
+
+        Args:
+            path: its name. Missing folders are made.
+            overwrite: replace a file of that name, which is otherwise an error.
+        """
         save_archive(path, self.kind, self.to_tree(), overwrite=overwrite)
 
     def to_tree(self) -> dict[str, Any]:
@@ -137,4 +156,5 @@ class Saved:
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
+        """The object whose `to_tree` gave `tree`."""
         return cls(**tree)

@@ -37,11 +37,18 @@ class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
 
 
-class Report(NamedTuple):
+class Outputs(NamedTuple):
     """Tables and figures by file name. The first table is the one to print."""
 
     tables: dict[str, Table]
     figures: dict[str, Figure]
+
+
+class Input(NamedTuple):
+    """A file that a study has read, and the SHA-256 digest of what it then held."""
+
+    path: Path
+    digest: str
 
 
 class Study(Section):
@@ -75,7 +82,7 @@ class Study(Section):
         """Parts that depend on nothing but the study and the backend. Use them inside the `with` block."""
 
     @abc.abstractmethod
-    def report(self, results: Any) -> Report:
+    def report(self, results: Any) -> Outputs:
         """The tables and figures of what `run` returned."""
 
     def run(self, *, progress: bool = True) -> Any:

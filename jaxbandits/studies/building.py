@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
@@ -12,7 +11,9 @@ import pydantic
 from jaxbandits import envs, markov, policies, risk
 from jaxbandits.core.fields import Parameterized
 from jaxbandits.runtime.machine import check_memory
+from jaxbandits.studies.bandits import BanditTable
 from jaxbandits.studies.base import Count, Number, Section
+from jaxbandits.studies.inputs import Context, folder_of
 from jaxbandits.studies.observations import ObservationsFile
 
 _PYTHON_ONLY = "BasePolicy", "FollowIndices", "FollowTable"
@@ -34,10 +35,10 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def build(family: ModuleType, table: Any, folder: Path = Path()) -> Any:
+def build(family: ModuleType, table: Any, context: Context | None = None) -> Any:
     """The class of `family` that a table names, built from its other keys. Case and dashes are ignored.
 
-    Files that it names are found from `folder`.
+    Files that it names are found through `context`.
     """
     if isinstance(table, Parameterized):
         return table
@@ -64,31 +65,22 @@ def build(family: ModuleType, table: Any, folder: Path = Path()) -> Any:
         if key not in given and argument.default is argument.empty:
             raise ValueError(f"{cls.__name__} needs the key {key}")
     return cls(
-        **{key: _value(family, value, allowed[key].annotation, folder) for key, value in given.items()}
+        **{key: _value(family, value, allowed[key].annotation, context) for key, value in given.items()}
     )
 
 
-def _value(family: ModuleType, value: Any, kind: Any, folder: Path) -> Any:
+def _value(family: ModuleType, value: Any, kind: Any, context: Context | None) -> Any:
     if kind is markov.Bandit:
-        return _bandit(value)
+        return BanditTable.model_validate(value, context=context).bandit()
     if inspect.isclass(kind) and issubclass(kind, Parameterized):
-        return build(risk if issubclass(kind, risk.RiskMeasure) else family, value, folder)
+        return build(risk if issubclass(kind, risk.RiskMeasure) else family, value, context)
     if isinstance(value, dict) and "file" in value:
-        return ObservationsFile.model_validate(value).read(folder)
+        return ObservationsFile.model_validate(value).read(folder_of(context))
     return Spaced.model_validate(value).values() if isinstance(value, dict) else value
 
 
-def _bandit(table: Any) -> markov.Bandit:
-    """A bandit is written as in a study of the kind "markov", without the risks."""
-    from jaxbandits.studies.markov import MarkovStudy  # which builds its risks with this module
-
-    if not isinstance(table, dict) or "risks" in table:
-        raise ValueError(f"bandit must be a table of arms, discount and switching_cost, got {table!r}")
-    return MarkovStudy.model_validate(table | {"risks": "Expectation"}).bandit()
-
-
 def _env(table: Any, info: pydantic.ValidationInfo) -> envs.Environment:
-    return build(envs, table, (info.context or {}).get("folder", Path()))
+    return build(envs, table, info.context)
 
 
 def _labelled(entries: Any) -> Any:

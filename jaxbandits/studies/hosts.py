@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from jaxbandits.studies.base import Report
+from jaxbandits.studies.base import Outputs
 from jaxbandits.studies.running import Run
 from jaxbandits.studies.shards import Shard, join, load_all, run_shard
 
@@ -38,7 +38,7 @@ def connect(coordinator: str | None, shard: Shard | None) -> Shard:
     return shard or Shard(int(os.environ["SLURM_PROCID"]) + 1, int(os.environ["SLURM_NTASKS"]))
 
 
-def run_together(run: Run, shard: Shard, folder: Path) -> Report | None:
+def run_together(run: Run, shard: Shard, folder: Path) -> Outputs | None:
     """Every process calls this. The first returns the report."""
     digest = hashlib.sha256(json.dumps([run.record, run.overwrite]).encode()).digest()
     digests = multihost_utils.process_allgather(np.frombuffer(digest, np.uint32))

@@ -14,13 +14,13 @@ from jaxbandits.runs.switching import SwitchingResults, switching_work
 from jaxbandits.runtime.machine import check_memory
 from jaxbandits.runtime.parts import Work
 from jaxbandits.studies.bandits import BanditTable, Discount, NonNegative
-from jaxbandits.studies.base import Count, Report, Study, Whole, listed
+from jaxbandits.studies.base import Count, Outputs, Study, Whole, listed
 from jaxbandits.studies.building import build
 
 
-def _risk(table: Any) -> risk.RiskMeasure:
+def _risk(table: Any, info: pydantic.ValidationInfo) -> risk.RiskMeasure:
     with float64():
-        return build(risk, table)
+        return build(risk, table, info.context)
 
 
 RiskTable = Annotated[risk.RiskMeasure, pydantic.PlainValidator(_risk)]
@@ -41,9 +41,9 @@ class SwitchingStudy(Study):
     def work(self) -> Iterator[Work]:
         check_memory(160 * self.arms * self.states**2, f"states = {self.states}")
         with float64():
-            yield switching_work(**dict(self))
+            yield switching_work(**{key: value for key, value in self if key != "figures"})
 
-    def report(self, results: SwitchingResults) -> Report:
+    def report(self, results: SwitchingResults) -> Outputs:
         figures = {}
         for measure in ("gap", "agreement"):
             figures[measure] = figure = Figure(figsize=(13, 9), layout="constrained")
@@ -51,7 +51,7 @@ class SwitchingStudy(Study):
             for axis, ax in figure.subplot_mosaic(layout, height_ratios=[3, 2]).items():
                 plots.index_comparison(results, measure, against=axis, ax=ax, legend=axis == "risk")
         tables = {"summary": ["policy"], "by_risk": ["risk", "policy"], "cells": list(results.axes)}
-        return Report({name: results.table(by) for name, by in tables.items()}, figures)
+        return Outputs({name: results.table(by) for name, by in tables.items()}, figures)
 
 
 class MarkovStudy(BanditTable, Study):
@@ -62,7 +62,7 @@ class MarkovStudy(BanditTable, Study):
         with float64():
             yield problem_work(self.bandit(), self.risks, self.names())
 
-    def report(self, results: ProblemResults) -> Report:
+    def report(self, results: ProblemResults) -> Outputs:
         figure = Figure(figsize=(10, 1 + 3 * len(results.solved)), layout="constrained")
         for number, ax in enumerate(figure.subplots(len(results.solved), squeeze=False, sharex=True)[:, 0]):
             plots.indices(results, number, ax=ax)
@@ -71,6 +71,6 @@ class MarkovStudy(BanditTable, Study):
             "indices": results.index_table(),
             "optimum": results.policy_table(),
         }
-        return Report(
+        return Outputs(
             {name: table for name, table in tables.items() if table.rows or table.notes}, {"indices": figure}
         )

@@ -21,12 +21,12 @@ from jaxbandits.runtime.checkpoints import RECORD, Checkpoint, difference, disca
 from jaxbandits.runtime.machine import describe_devices
 from jaxbandits.runtime.parts import Work, origin
 from jaxbandits.storage import files
-from jaxbandits.studies.base import Report, Study
+from jaxbandits.studies.base import Outputs, Study
 
 RESULTS, CHECKPOINT = "results.npz", "checkpoint"
 
 
-def run(study: Study, folder: str | PathLike, *, overwrite: bool = False, progress: bool = True) -> Report:
+def run(study: Study, folder: str | PathLike, *, overwrite: bool = False, progress: bool = True) -> Outputs:
     """Run `study`, and write results.npz, its tables as CSV and its figures as PNG into `folder`.
 
     If the same run was interrupted there it resumes, and if it is finished it is only read.
@@ -78,7 +78,7 @@ class Run(NamedTuple):
                 return folder
             folder = folder.with_name(f"{name}-{next(numbers)}")
 
-    def complete(self, folder: Path, join: Callable[[], Any] | None = None) -> Report:
+    def complete(self, folder: Path, join: Callable[[], Any] | None = None) -> Outputs:
         """Fill `folder`, with results computed here, or else with those that `join` returns."""
         with files.locked(folder):
             if self.is_finished(folder):
@@ -136,7 +136,7 @@ class Run(NamedTuple):
             self.say(f"Resuming from {checkpoint.folder}, with {1 - left:.1%} done")
         return work.run(progress=self.progress, ledger=checkpoint)
 
-    def _write_report(self, results: Any, folder: Path, *, overwrite: bool) -> Report:
+    def _write_report(self, results: Any, folder: Path, *, overwrite: bool) -> Outputs:
         """Without `overwrite`, only the files that are missing."""
         report = self.study.report(results)
         for name, table in report.tables.items():

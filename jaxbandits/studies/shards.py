@@ -9,7 +9,7 @@ from jaxbandits.runtime.checkpoints import difference
 from jaxbandits.runtime.machine import versions
 from jaxbandits.runtime.parts import origin
 from jaxbandits.storage import files
-from jaxbandits.studies.base import Report, Study
+from jaxbandits.studies.base import Outputs, Study
 from jaxbandits.studies.running import CHECKPOINT, Run, prepare
 
 
@@ -62,7 +62,7 @@ def run_shard(run: Run, shard: Shard, folder: Path, when_ready: Callable[[], Non
             run.say(f"Wrote shard {shard} as {path}")
 
 
-def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Report:
+def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Outputs:
     """Join shard files, or folders of them, into what one whole run would write in `folder`."""
     paths = []
     for source in sources:
@@ -81,7 +81,7 @@ def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Report:
         return join(run._replace(record=record), shards, folder)
 
 
-def join(run: Run, shards: list[dict[str, Any]], folder: Path) -> Report:
+def join(run: Run, shards: list[dict[str, Any]], folder: Path) -> Outputs:
     """Finish `run` from the shards that `load_all` gave."""
     count = sum(len(shard["parts"]) for shard in shards)
     results = (shards[position % len(shards)]["parts"].pop(0) for position in range(count))

@@ -16,7 +16,7 @@ from jaxbandits.results.sweep import Sweep
 from jaxbandits.runs.simulation import comparison_work
 from jaxbandits.runs.sweep import sweep_work
 from jaxbandits.runtime.parts import Work
-from jaxbandits.studies.base import Count, Number, Report, Study, Whole
+from jaxbandits.studies.base import Count, Number, Outputs, Study, Whole
 from jaxbandits.studies.building import EnvTable, PolicyTables, Spaced
 
 _MOST_PANELS = 24
@@ -57,7 +57,7 @@ class SimulationStudy(Study):
         else:
             yield sweep_work(over=over, rho=rho, tail=tail, **fields)
 
-    def report(self, results: Comparison | Sweep) -> Report:
+    def report(self, results: Comparison | Sweep) -> Outputs:
         if isinstance(results, Sweep):
             shown = (
                 ("survival", "relative_regret") if "survival" in results.estimates else ("budget", "regret")
@@ -65,7 +65,7 @@ class SimulationStudy(Study):
             figures = {
                 metric: _sweep_figure(results, metric) for metric in shown if metric in results.estimates
             }
-            return Report({"summary": results.table()}, figures)
+            return Outputs({"summary": results.table()}, figures)
         figure = Figure(figsize=(12, 4.8), layout="constrained")
         plots.overview(results, ax=figure.subplots(1, 2))
         tables = {
@@ -73,7 +73,7 @@ class SimulationStudy(Study):
             "differences": results.differences(rho=self.rho, tail=self.tail),
             "curves": results.curves(),
         }
-        return Report(tables, {"overview": figure})
+        return Outputs(tables, {"overview": figure})
 
 
 def _sweep_figure(results: Sweep, metric: str) -> Figure:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from jaxbandits import plots, risk
 from jaxbandits.runtime.parts import Work
-from jaxbandits.studies.base import Count, Number, Report, Study, Whole, listed
+from jaxbandits.studies.base import Count, Number, Outputs, Study, Whole, listed
 from jaxbandits.studies.building import EnvTable, PolicyTable, build
 from jaxbandits.tuning.loop import tune, tuning_work
 from jaxbandits.tuning.objective import Estimator
@@ -48,9 +48,9 @@ class TuningStudy(Study):
             raise ValueError(f"optimizer = {self.optimizer!r} needs a learning_rate")
         yield tuning_work(**options)
 
-    def report(self, results: Tuned) -> Report:
+    def report(self, results: Tuned) -> Outputs:
         figure = Figure(figsize=(13, 4.5), layout="constrained")
         left, right = figure.subplots(1, 2)
         plots.history(results, ax=left)
         plots.field_history(results, ax=right)
-        return Report({"summary": results.table(), "history": results.history.table()}, {"history": figure})
+        return Outputs({"summary": results.table(), "history": results.history.table()}, {"history": figure})
