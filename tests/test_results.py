@@ -10,7 +10,7 @@ from paper import ENV, LEARNERS, P
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits.results.result import METRICS
+from jaxbandits.results.metrics import METRICS
 from jaxbandits.storage import files
 
 PAIR = {"greedy": LEARNERS["empirical_means"], "ucb": LEARNERS["ucb1"]}

@@ -8,13 +8,14 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxbandits.plots.style import add_legend, axes_or_new, draw_estimate
 from jaxbandits.results.intervals import wilson
-from jaxbandits.results.result import METRICS, Metric, Result
+from jaxbandits.results.metrics import METRICS
+from jaxbandits.results.result import Result
 
 Results = Result | Mapping[str, Result]
 
 
 def curve(
-    results: Results, metric: Metric = "survival", *, ax: Axes | None = None, legend: bool = True
+    results: Results, metric: str = "survival", *, ax: Axes | None = None, legend: bool = True
 ) -> Axes:
     """A metric against the round, with its 95% band, for one result or a comparison."""
     ax, labelled = axes_or_new(ax), _labelled(results)

@@ -1,64 +1,44 @@
 """One policy's episodes, and the estimates that follow from them."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Literal, get_args
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
-from jaxbandits.storage import files
-from jaxbandits.results import risk_regret
-from jaxbandits.results.yardsticks import BestArmResults, Yardstick
-from jaxbandits.engine.curves import CurveSums
-from jaxbandits.envs.distributions import Atoms, Distributions, Normal
 from jaxbandits.core.estimate import Estimate
-from jaxbandits.results.intervals import mean_of
-from jaxbandits.results.intervals import moments
-from jaxbandits.results.intervals import student
-from jaxbandits.results.intervals import wilson
+from jaxbandits.engine.curves import CurveSums
+from jaxbandits.envs.distributions import Atoms, Normal
+from jaxbandits.results.metrics import BUILT_IN, CURVES, METRICS, Levels, check_metric, listed
+from jaxbandits.results.snapshot import Simulated, Snapshot
+from jaxbandits.results.summaries import summary_table
+from jaxbandits.results.yardsticks import BestArmResults, Yardstick
+from jaxbandits.storage import files
 from jaxbandits.storage.tables import Table
-
-Metric = Literal["survival", "budget", "regret", "normalized_regret", "relative_regret"]
-METRICS: dict[Metric, str] = {
-    "survival": "survival rate",
-    "budget": "budget",
-    "regret": "classic regret",
-    "normalized_regret": "normalized regret (Eq. 2)",
-    "relative_regret": "relative regret (Eq. 3)",
-}
-#: These take a level, `rho` or `tail`, and have no curve.
-RiskMetric = Literal["mean_variance_regret", "cvar_regret"]
-_RISK_REGRETS: dict[str, Callable[..., np.ndarray]] = {
-    "mean_variance_regret": risk_regret.mean_variance_regret,
-    "cvar_regret": risk_regret.cvar_regret,
-}
-
-
-def check_metric(metric: str) -> None:
-    if metric not in get_args(Metric):
-        raise ValueError(f"metric must be one of {', '.join(METRICS)}, got {metric!r}")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Result(files.Saved):
-    """R episodes of one policy on K arms. Estimates carry 95% intervals."""
+class Result(Simulated, files.Saved):
+    """R episodes of one policy on K arms, from `simulate`. Estimates carry 95% intervals.
+
+    Attributes:
+        final_budget: [R]; 0 if ruined. Where there is no ruin, the sum of the rewards.
+        ruined: [R] booleans.
+        pulls: [R, K], how often each arm was pulled.
+        regret: [R], classic regret in units of reward; rounds after ruin earn 0.
+        best_mean: [R], the best arm's mean reward; where means move, its mean over the rounds.
+        outcomes: whatever else the environment reports, by name; each is [R, ...].
+        rounds: [marks], the rounds at which curves are kept.
+        sums: the sums over episodes behind the curves.
+        best_arm: the best arm's survival and budget, the denominators of Eq. 2 and Eq. 3.
+        settings: the environment, policy, sizes, seed, backend and library versions.
+        arms: the arms' distributions, if they are fixed.
+        optimal_pulls: [R], pulls of the round's best arm; None if the arms have no means.
+        reward_sums: [R, K], what each arm paid; None unless run with `reward_sums=True`.
+        paths: "budget" and "regret" of the first episodes at `rounds`, each [episodes, marks].
+    """
 
     kind = "result"
-
-    final_budget: np.ndarray  #: [R]; 0 if ruined. Where there is no ruin, the sum of the rewards
-    ruined: np.ndarray  #: [R]
-    pulls: np.ndarray  #: [R, K]
-    regret: np.ndarray  #: [R], classic regret; rounds after ruin earn 0
-    best_mean: np.ndarray  #: [R], the mean reward of the episode's best arm
-    outcomes: dict[str, np.ndarray]  #: [R] each; whatever else the environment reports
-    rounds: np.ndarray  #: the rounds at which curves are kept
-    sums: CurveSums
-    best_arm: BestArmResults
-    settings: dict[str, Any]  #: the environment, policy, sizes, seed, backend and library versions
-    arms: Distributions | None = None  #: from `Environment.distributions`
-    optimal_pulls: np.ndarray | None = None
-    reward_sums: np.ndarray | None = None
-    paths: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
     def ruin_times(self) -> np.ndarray:
@@ -66,34 +46,82 @@ class Result(files.Saved):
         return self.pulls[self.ruined].sum(axis=1)
 
     @property
-    def metrics(self) -> list[Metric]:
-        """Those worth a column: survival where there is ruin, regrets where arms have means."""
-        hidden = ["survival"] * (self.settings["initial_budget"] is None)
-        return [m for m in METRICS if m not in hidden and not ("regret" in m and np.isnan(self.best_mean[0]))]
+    def arm_names(self) -> list[str]:
+        """The K arms' names; their numbers, if they have none."""
+        return list(self.settings.get("arm_names") or map(str, range(self.pulls.shape[1])))
 
-    def columns(self, rho: float | None, tail: float | None) -> dict[Metric | RiskMetric, dict[str, float]]:
-        """`metrics`, then each risk-aware regret whose level is given, with the keywords that it takes."""
-        columns: dict[Metric | RiskMetric, dict[str, float]] = {metric: {} for metric in self.metrics}
-        if rho is not None:
-            columns["mean_variance_regret"] = {"rho": rho}
-        if tail is not None:
-            columns["cvar_regret"] = {"tail": tail}
-        return columns
+    @property
+    def metrics(self) -> list[str]:
+        """The standard ones that apply: survival where there is ruin, regrets where arms have means."""
+        has_means = not np.isnan(self.best_mean[0])
+        has_scale = self.settings["reward_range"] is not None and not self.settings.get("means_move")
+        applies = {"survival": self.has_ruin, "budget": True, "normalized_regret": has_means and has_scale}
+        return [metric for metric in METRICS if applies.get(metric, has_means)]
+
+    def estimate(self, metric: str, **level: float) -> Estimate:
+        """A metric at the horizon.
+
+        Args:
+            metric: "survival", "budget", "regret", "normalized_regret" (Eq. 2), "relative_regret" (Eq. 3),
+                "optimal_share", "pulls", "reward_sums", the name of an outcome, or one that takes a level.
+            **level: `q` for "budget_quantile", `tail` for "budget_cvar" and "cvar_regret", and `rho` for
+                "mean_variance_regret".
+
+        Returns:
+            A number with its interval; arrays of shape [K] for "pulls" and "reward_sums", and in its own
+            shape for an outcome.
+        """
+        self.check_metric(metric, level)
+        return Snapshot(self).estimate(metric, **level)
+
+    def per_episode(self, metric: str, **level: float) -> np.ndarray:
+        """Shape [R, ...]: the values whose mean is the metric. The arguments are those of `estimate`."""
+        self.check_metric(metric, level)
+        return Snapshot(self).sample(metric, **level).values
+
+    def curve(self, metric: str) -> Estimate:
+        """A metric at each of `rounds`, as if the horizon were there.
+
+        Args:
+            metric: "survival", "budget", "regret", "normalized_regret", "relative_regret" or "optimal_share".
+
+        Returns:
+            Arrays of shape [marks]. The interval holds round by round.
+        """
+        if metric not in CURVES:
+            raise ValueError(f"metric must be one of {', '.join(CURVES)}, which have curves; got {metric!r}")
+        return Snapshot(self, curves=True).estimate(metric)
+
+    def check_metric(self, metric: str, level: Mapping[str, Any]) -> None:
+        """Raise ValueError unless `estimate` takes this metric with these keywords."""
+        check_metric(metric, (*BUILT_IN, *self.outcome_metrics), level)
 
     def survival_rate(self) -> Estimate:
         """The share of episodes not ruined, with Wilson's interval."""
-        return wilson(int((~self.ruined).sum()), len(self.ruined))
+        return self.estimate("survival")
 
     def mean_budget(self) -> Estimate:
         """The mean final budget, ruined episodes counting 0."""
         return self.estimate("budget")
 
+    def budget_quantile(self, q: float) -> Estimate:
+        """The least final budget that a share `q` of the episodes, in (0, 1), do not exceed."""
+        return self.estimate("budget_quantile", q=q)
+
+    def budget_cvar(self, tail: float) -> Estimate:
+        """The mean final budget of the poorest episodes, whose share is `tail`, in (0, 1]."""
+        return self.estimate("budget_cvar", tail=tail)
+
     def mean_pulls(self) -> Estimate:
-        """Each arm's mean number of pulls."""
-        return mean_of(self.pulls)
+        """Shape [K]: each arm's mean number of pulls."""
+        return self.estimate("pulls")
+
+    def optimal_share(self) -> Estimate:
+        """The share of all rounds in which the round's best arm was pulled. After ruin, none is."""
+        return self.estimate("optimal_share")
 
     def classic_regret(self) -> Estimate:
-        """The horizon times the best mean, less the means of the arms pulled."""
+        """Each round's best mean less that of the arm pulled, summed over the rounds."""
         return self.estimate("regret")
 
     def normalized_regret(self) -> Estimate:
@@ -105,83 +133,51 @@ class Result(files.Saved):
         return self.estimate("relative_regret")
 
     def mean_variance_regret(self, rho: float) -> Estimate:
-        """The horizon times the shortfall from the best arm of rho mean - variance, all pulls pooled."""
+        """The horizon times the shortfall from the best arm of `rho` mean - variance, all pulls pooled."""
         return self.estimate("mean_variance_regret", rho=rho)
 
     def cvar_regret(self, tail: float) -> Estimate:
         """The pulls' summed shortfalls from the best arm, in the mean of the lowest `tail` of the mass."""
         return self.estimate("cvar_regret", tail=tail)
 
-    def estimate(self, metric: Metric | RiskMetric, **level: float) -> Estimate:
-        """A metric's value at the horizon."""
-        if metric == "survival":
-            return self.survival_rate()
-        return self.where_defined(metric, mean_of(self.per_episode(metric, **level)), -1)
+    def with_outcomes(self, **outcomes: Any) -> "Result":
+        """Add metrics of your own, computed from these episodes.
 
-    def per_episode(self, metric: Metric | RiskMetric, **level: float) -> np.ndarray:
-        """Shape [R]: the values whose mean is the metric."""
-        if metric in _RISK_REGRETS:
-            if self.arms is None:
-                return np.full(len(self.ruined), np.nan)
-            return _RISK_REGRETS[metric](self.arms, self.pulls, int(self.rounds[-1]), **level)
-        check_metric(metric)
-        if metric == "relative_regret":
-            return self.best_arm.budget.shortfalls(self.final_budget)
-        if metric == "normalized_regret":
-            kept = ~self.ruined * (1 - self.regret / self._regret_scale()[-1])
-            return self.best_arm.survival.shortfalls(kept)
-        return {"survival": ~self.ruined, "budget": self.final_budget, "regret": self.regret}[metric]
+        Args:
+            **outcomes: by name, an array of shape [R, ...]. Booleans make a rate.
 
-    def curve(self, metric: Metric) -> Estimate:
-        """A metric at each of `rounds`, as if the horizon were there."""
-        check_metric(metric)
-        count, alive = len(self.ruined), self.sums.budget[:, 0]
-        budget = moments(self.sums.budget[:, 1], self.sums.budget[:, 2], count)
-        if metric == "survival":
-            return wilson(alive, count)
-        if metric == "budget":
-            return student(*budget, count)
-        if metric == "regret":
-            _, total, squares = (self.sums.survivor_regret + self.sums.ruined_regret).T
-            estimate = student(*moments(total, squares, count), count)
-        elif metric == "relative_regret":
-            estimate = self.best_arm.budget.shortfall_curve(*budget, count)
-        else:
-            scale, (_, total, squares) = self._regret_scale(), self.sums.survivor_regret.T
-            kept = moments(alive - total / scale, alive - 2 * total / scale + squares / scale**2, count)
-            estimate = self.best_arm.survival.shortfall_curve(*kept, count)
-        return self.where_defined(metric, estimate, slice(None))
+        Returns:
+            A result with these among its `outcomes`.
+        """
+        arrays = {name: np.asarray(values) for name, values in outcomes.items()}
+        for name, values in arrays.items():
+            if values.shape[:1] != self.ruined.shape or values.dtype.kind not in "biuf":
+                raise ValueError(
+                    f"the outcome {name} must have a number for each of {len(self.ruined)} episodes, "
+                    f"got shape {values.shape} of {values.dtype}"
+                )
+        return dataclasses.replace(self, outcomes=self.outcomes | arrays)
 
-    def where_defined(self, metric: Metric | RiskMetric, estimate: Estimate, marks: int | slice) -> Estimate:
-        """`estimate`, with NaN and a reason wherever the metric has no meaning."""
-        if metric in ("survival", "budget"):
-            return estimate
-        if metric in _RISK_REGRETS:
-            return estimate.undefined_where(self.arms is None, "the arms have no fixed distributions")
-        estimate = estimate.undefined_where(np.isnan(self.best_mean[0]), "the arms have no fixed means")
-        if metric == "regret":
-            return estimate
-        estimate = estimate.undefined_where(
-            self.best_arm.survival.mean[marks] * len(self.ruined) < 1,
-            "fewer than one episode is expected to survive on the best arm",
-        )
-        if metric == "relative_regret":
-            return estimate.undefined_where(
-                self.best_arm.budget.mean[marks] <= 0, "the best arm gains nothing"
-            )
-        return estimate.undefined_where(
-            np.isnan(self._regret_scale()[marks]), "rewards are unbounded, or no arm ever wins"
-        )
+    def table(
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        rho: float | None = None,
+        tail: float | None = None,
+        q: float | None = None,
+    ) -> Table:
+        """The final values, as one row. The arguments are those of `Comparison.table`."""
+        return final_table({self.settings["policy"]["name"]: self}, columns, Levels(rho, tail, q))
 
-    def _regret_scale(self) -> np.ndarray:
-        """Eq. 2's h p*, in units of reward."""
-        low = (self.settings["reward_range"] or [np.nan])[0]
-        headroom = self.best_mean.mean(dtype=np.float64) - low
-        return self.rounds * (headroom if headroom > 0 else np.nan)
-
-    def table(self, *, rho: float | None = None, tail: float | None = None) -> Table:
-        """The final values, as one row. `rho` adds mean-variance regret, and `tail` CVaR regret."""
-        return summary_table({self.settings["policy"]["name"]: self}, rho, tail)
+    def arm_table(self) -> Table:
+        """A row for each arm: its name, its mean pulls, and its mean reward sum if that was kept."""
+        metrics = ["pulls", *["reward_sums"] * (self.reward_sums is not None)]
+        found = {metric: self.estimate(metric) for metric in metrics}
+        rows = [
+            {"arm": name} | {metric: estimate.at(arm) for metric, estimate in found.items()}
+            for arm, name in enumerate(self.arm_names)
+        ]
+        return Table(rows, headings={"reward_sums": "reward sum"})
 
     def __repr__(self) -> str:
         return str(self.table())
@@ -203,21 +199,35 @@ class Result(files.Saved):
         return cls(**tree | parts)
 
 
-def risk_headings(rho: float | None, tail: float | None) -> dict[str, str]:
-    return {
-        "mean_variance_regret": f"mean-variance regret (rho = {rho})",
-        "cvar_regret": f"CVaR regret (tail = {tail})",
-    }
+def table_columns(results: Iterable[Result], columns: Iterable[str] | None, levels: Levels) -> list[str]:
+    """`columns`, checked. By default, the standard metrics and the outcomes that all `results` have."""
+    results = list(results)
+    if columns is None:
+        own = [[*result.metrics, *levels.add(), *result.outcome_metrics] for result in results]
+        return [metric for metric in own[0] if all(metric in metrics for metrics in own)]
+    for result in results:
+        for metric in (columns := listed(columns)):
+            result.check_metric(metric, levels.of(metric))
+    return listed(columns)
 
 
-def summary_table(results: dict[str, Result], rho: float | None = None, tail: float | None = None) -> Table:
+def final_table(
+    results: Mapping[str, Result],
+    columns: Iterable[str] | None,
+    levels: Levels,
+    best: bool | Mapping[str, str] = False,
+) -> Table:
     """A row of final values for each labelled result."""
-    first = next(iter(results.values()))
-    budget = "total reward" if first.settings["initial_budget"] is None else "final budget"
+    metrics, first = table_columns(results.values(), columns, levels), next(iter(results.values()))
     rows = [
-        {"policy": label}
-        | {metric: result.estimate(metric, **level) for metric, level in first.columns(rho, tail).items()}
-        | {name: mean_of(values) for name, values in result.outcomes.items()}
-        for label, result in results.items()
+        ({"policy": label}, {metric: snapshot.estimate(metric, **levels.of(metric)) for metric in metrics})
+        for label, snapshot in zip(results, map(Snapshot, results.values()), strict=True)
     ]
-    return Table(rows, headings={**METRICS, "budget": budget, **risk_headings(rho, tail)})  # type: ignore[dict-item]
+    return summary_table(
+        rows,
+        levels,
+        has_ruin=first.has_ruin,
+        chosen=columns is not None,
+        best=best,
+        arm_names=first.arm_names,
+    )

@@ -1,7 +1,7 @@
 """`sweep`: simulations over a grid of parameters."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from jaxbandits.core.estimate import Estimate
 from jaxbandits.core.modules import describe
 from jaxbandits.envs import Environment
 from jaxbandits.policies import BasePolicy
-from jaxbandits.results.intervals import mean_of
-from jaxbandits.results.result import Result
-from jaxbandits.results.sweep import PER_EPISODE, Sweep
+from jaxbandits.results.intervals import Reach
+from jaxbandits.results.metrics import CURVES, Levels
+from jaxbandits.results.result import Result, table_columns
+from jaxbandits.results.snapshot import Snapshot
+from jaxbandits.results.sweep import PER_EPISODE, Sweep, padded, stacked
 from jaxbandits.runs.simulation import cases_work, check_labelled
 from jaxbandits.runs.sweep_grid import make_grid
 from jaxbandits.runtime.parts import Work
@@ -32,11 +34,19 @@ def sweep(
     """`simulate` at every combination of the values in `over`, all on the same random numbers.
 
     Args:
+        env: the environment, before the axes change it.
         policies: one policy, or labelled ones, which add a first axis named `policy`.
-        over: the values of each axis, as a list or as a dictionary by label. An axis is `horizon`, or a
-            parameter of the environment or of some policies: `budget`, or in full `env.budget`. Cells that
-            differ only in numbers share one compiled program.
+        over: the values of each axis: a list, an array, or a dictionary or Series by label. An axis is
+            `horizon`, or a parameter of the environment or of some policies: `budget`, or in full
+            `env.budget`. Cells that differ only in numbers share one compiled program.
+        horizon: rounds in an episode, unless that is an axis.
+        repetitions: episodes in each cell.
+        seed: a whole number. Each cell has the episodes of `simulate` with this seed.
         rho, tail: they add mean-variance regret and CVaR regret, at these levels.
+        progress: whether to show a bar.
+
+    Returns:
+        A `Sweep`, whose arrays have an axis for each entry of `over`, in order.
 
     >>> from jaxbandits import envs, policies
     >>> env = envs.Gambler([0.0], budget=1)
@@ -67,27 +77,58 @@ def sweep_work(
 
     def finish(numbered: Iterator[tuple[int, Result]]) -> Sweep:
         # Each result is cut down as it arrives, so that pulls and curves do not pile up.
-        finals, episodes = {}, {}
+        kept = {}
         for number, result in numbered:
-            finals[number] = {
-                name: result.estimate(name, **level) for name, level in result.columns(rho, tail).items()
-            } | {name: mean_of(values) for name, values in result.outcomes.items()}
-            episodes[number] = {name: getattr(result, name) for name in PER_EPISODE}
-
-        def over_cells(by_case: list[Any]) -> np.ndarray:
-            stacked = np.stack([by_case[number] for number in grid.cells.flat])
-            return stacked.reshape(grid.cells.shape + stacked.shape[1:])
-
-        cases, estimates = range(len(grid.cases)), {}
-        for name in dict.fromkeys(name for case in cases for name in finals[case]):
-            found = [finals[case].get(name, Estimate(np.nan, np.nan, np.nan)) for case in cases]
-            value, low, high = (over_cells([each[i] for each in found]) for i in range(3))
-            reason = " or ".join(dict.fromkeys(each.reason for each in found if each.reason))
-            estimates[name] = Estimate(value, low, high, reason)
-        arrays = {name: over_cells([episodes[case][name] for case in cases]) for name in PER_EPISODE}
+            kept[number] = _Cell.of(result, Levels(rho, tail))
         settings = {name: result.settings[name] for name in ("repetitions", "seed", "backend", "versions")}
-        settings |= describe({"env": env, "policies": policies, "over": over})
+        settings |= describe({"env": env, "policies": policies, "over": grid.values})
         settings |= describe({"horizon": horizon, "rho": rho, "tail": tail})
-        return Sweep(grid.axes, estimates, settings=settings, **arrays)
+        return _joined([kept[number] for number in grid.cells.flat], grid.axes, settings)
 
     return cases_work(grid.cases, finish, stack=True, **options)
+
+
+class _Cell(NamedTuple):
+    """What a sweep keeps of one result, by metric."""
+
+    columns: list[str]
+    estimates: dict[str, Estimate]
+    episodes: dict[str, np.ndarray]
+    reaches: dict[str, Reach]
+
+    @classmethod
+    def of(cls, result: Result, levels: Levels) -> "_Cell":
+        snapshot, columns = Snapshot(result), table_columns([result], None, levels)
+        cell = cls(columns, {}, {name: getattr(result, name) for name in PER_EPISODE}, {})
+        further = ["normalized_regret", "optimal_share"] * ("regret" in columns)
+        for metric in dict.fromkeys(columns + further):
+            cell.estimates[metric] = snapshot.estimate(metric, **levels.of(metric))
+            values, reach = snapshot.sample(metric, **levels.of(metric))
+            if metric not in ("survival", "budget", "regret"):
+                cell.episodes[metric] = values.astype(np.float32) if metric in CURVES else values
+            if metric not in ("survival", *result.outcome_metrics):
+                cell.reaches[metric] = reach
+        return cell
+
+
+def _joined(cells: list[_Cell], axes: dict[str, list], settings: dict[str, Any]) -> Sweep:
+    shape = tuple(map(len, axes.values()))
+
+    def by_metric(field: str, missing: Any) -> dict[str, list]:
+        own = [getattr(cell, field) for cell in cells]
+        names = dict.fromkeys(name for each in own for name in each)
+        return {name: [each.get(name, missing) for each in own] for name in names}
+
+    absent = Estimate(np.nan, np.nan, np.nan, "it does not apply to the environment")
+    further = {name: stacked(each, shape) for name, each in by_metric("estimates", absent).items()}
+    estimates = {name: further.pop(name) for name in dict.fromkeys(c for cell in cells for c in cell.columns)}
+    unknown = np.full(settings["repetitions"], np.nan)
+    episodes = {name: padded(each, shape) for name, each in by_metric("episodes", unknown).items()}
+    reaches = {
+        name: np.array(each, float).reshape(*shape, -1)
+        for name, each in by_metric("reaches", Reach()).items()
+    }
+    arrays = {name: episodes.pop(name) for name in PER_EPISODE}
+    return Sweep(
+        axes, estimates, **arrays, settings=settings, further=further, episodes=episodes, reaches=reaches
+    )

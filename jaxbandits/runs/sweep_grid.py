@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import numpy as np
 
 from jaxbandits.core.fields import Parameterized
@@ -19,9 +18,19 @@ _BYTES_OF_A_CELL = 60_000  # its modules, job and curves
 
 
 class Grid(NamedTuple):
-    axes: dict[str, list]  #: the labels along each axis, `policy` first
-    cases: list[Case]  #: each once, though a policy may ignore an axis
-    cells: np.ndarray  #: the number of each cell's case
+    """The cells of a sweep.
+
+    Attributes:
+        axes: the labels along each axis, `policy` first.
+        cases: each once, though a policy may ignore an axis.
+        cells: the number of each cell's case.
+        values: what each label stands for, along each axis but `policy`.
+    """
+
+    axes: dict[str, list]
+    cases: list[Case]
+    cells: np.ndarray
+    values: dict[str, list]
 
 
 def make_grid(
@@ -36,7 +45,7 @@ def make_grid(
         axes[name], axis_values = _labelled(name, given)
         values.append(axis_values)
     shape = tuple(map(len, axes.values()))
-    check_memory(math.prod(shape) * _BYTES_OF_A_CELL, f"a sweep of {math.prod(shape)} cells")
+    check_memory(math.prod(shape) * _BYTES_OF_A_CELL, f"a sweep of {math.prod(shape)} cells", host_only=True)
 
     # Subject 0 is the environment; the policies follow.
     subjects = [("env", env), *(("policy", policy) for policy in policies.values())]
@@ -57,15 +66,18 @@ def make_grid(
         number = numbers.setdefault(tuple(map(id, case)), len(cases))
         cases += [case] * (number == len(cases))
         cells[policy, *position] = number
-    return Grid(axes, cases, cells)
+    return Grid(axes, cases, cells, dict(zip(over, values, strict=True)))
 
 
 def _labelled(name: str, given: Any) -> tuple[list, list]:
     """Labels and values. Numbers label themselves; anything else is given by its text."""
-    if isinstance(given, Mapping):
-        labels, values = list(map(str, given)), list(given.values())
-    elif (isinstance(given, Sequence) and not isinstance(given, str)) or (eqx.is_array(given) and given.ndim):
-        values = list(np.asarray(given) if eqx.is_array(given) else given)
+    # A Series is labelled by an index of text. Numbers there are positions, left over from its frame.
+    if isinstance(given, Mapping) or (
+        hasattr(given, "keys") and all(isinstance(k, str) for k, _ in given.items())
+    ):
+        labels, values = [str(label) for label, _ in given.items()], [value for _, value in given.items()]
+    elif (isinstance(given, Sequence) and not isinstance(given, str)) or np.ndim(given):
+        values = list(given if isinstance(given, Sequence) else np.asarray(given))
         labels = [
             label_of(value) if isinstance(value, Parameterized) else describe(value) for value in values
         ]

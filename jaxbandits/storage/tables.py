@@ -1,11 +1,12 @@
 """Tables of results, as text, HTML, Markdown, LaTeX and CSV. Labels stay plain text in each."""
 
+import collections
 import csv
 import dataclasses
 import html
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -27,65 +28,136 @@ _LATEX_SIGNS = str.maketrans(
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Table:
-    """Rows of text, numbers and estimates, all with the same keys."""
+    """Rows of text, numbers and estimates. It prints as text, and shows as a table in a notebook.
+
+    Attributes:
+        rows: a dictionary for each row, all with the same keys.
+        headings: what to show in place of a key.
+        notes: lines to show below. The reasons for undefined estimates are added to them.
+        hidden: keys that only `rows` and `to_csv` give.
+        marked: the row number and key of each entry to highlight, as `mark_best` finds them.
+    """
 
     rows: list[dict[str, Any]]
-    headings: Mapping[str, str] = dataclasses.field(default_factory=dict)  #: shown in place of the keys
+    headings: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()
+    hidden: Collection[str] = ()
+    marked: Collection[tuple[int, str]] = ()
 
     def __repr__(self) -> str:
-        return "\n".join([self._render("simple"), *self._notes()])
+        legend = ["* marks the best value."] * bool(self.marked)
+        return "\n".join([self._render("simple", "{} *"), *legend, *self._notes()])
 
     def _repr_html_(self) -> str:
         return self.to_html()
 
+    def select(self, *keys: str) -> "Table":
+        """The table with only the columns `keys`, in that order."""
+        self._check(keys)
+        rows = [{key: row[key] for key in keys} for row in self.rows]
+        return dataclasses.replace(
+            self, rows=rows, hidden=(), marked={m for m in self.marked if m[1] in keys}
+        )
+
+    def mark_best(self, directions: Mapping[str, str], *, within: Sequence[str] = ()) -> "Table":
+        """Highlight the best value of some columns: in bold, or in plain text with a star.
+
+        Args:
+            directions: "min" or "max" for each key to mark. Equal values are all marked.
+            within: keys whose values group the rows. Each group has its own best.
+
+        Returns:
+            The marked table.
+        """
+        self._check([*directions, *within])
+        groups, marked = collections.defaultdict(list), set(self.marked)
+        for number, row in enumerate(self.rows if directions else ()):
+            groups[tuple(row[key] for key in within)].append(number)
+        for key, direction in directions.items():
+            if direction not in ("min", "max"):
+                raise ValueError(f"the best {key} must be 'min' or 'max', got {direction!r}")
+            for numbers in groups.values():
+                values = np.array([getattr(x := self.rows[i][key], "value", x) for i in numbers], float)
+                best = (np.fmin if direction == "min" else np.fmax).reduce(values)
+                marked |= {(numbers[i], key) for i in np.flatnonzero(values == best)}
+        return dataclasses.replace(self, marked=marked)
+
     def to_html(self) -> str:
         """The table and its notes, marked so that a notebook does not typeset text between dollar signs."""
+        table = self._render("unsafehtml", "<strong>{}</strong>", html.escape, html.escape)
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
-        return f'<div class="tex2jax_ignore mathjax_ignore">{self._render("html")}{notes}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'
 
     def to_markdown(self, path: str | PathLike | None = None, *, overwrite: bool = False) -> str:
-        """A pipe table, then its notes. The text is also written to `path`, if given."""
-        parts = self._render("pipe", _markdown_text), *map(_markdown_text, self._notes())
+        """A pipe table, then its notes.
+
+        Args:
+            path: a file to write the text to as well.
+            overwrite: whether to replace an existing file.
+
+        Returns:
+            The text.
+        """
+        parts = self._render("pipe", "**{}**", _markdown_text), *map(_markdown_text, self._notes())
         return _written("\n\n".join(parts) + "\n", path, overwrite)
 
     def to_latex(self, path: str | PathLike | None = None, *, overwrite: bool = False) -> str:
-        """A `tabular` that needs no package, then its notes. The text is also written to `path`, if given."""
-        table = self._render("latex_raw", _latex_text, lambda number: re.sub("(?<!e)-", "$-$", number))
+        """A `tabular` that needs no package, then its notes.
+
+        Args:
+            path: a file to write the text to as well.
+            overwrite: whether to replace an existing file.
+
+        Returns:
+            The text.
+        """
+        table = self._render(
+            "latex_raw", r"\textbf{{{}}}", _latex_text, lambda x: re.sub("(?<!e)-", "$-$", x)
+        )
         return _written("\n\n".join([table, *map(_latex_text, self._notes())]) + "\n", path, overwrite)
 
     def to_csv(self, path: str | PathLike, *, overwrite: bool = False) -> None:
-        """Write every number in full. An estimate takes three columns: NAME, NAME_low and NAME_high."""
+        """Write every number in full. An estimate takes three columns: NAME, NAME_low and NAME_high.
+
+        Args:
+            path: the file.
+            overwrite: whether to replace an existing one.
+        """
         rows = [dict(cell for item in row.items() for cell in _csv_cells(*item)) for row in self.rows]
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerows([map(_as_text, rows[0] if rows else ()), *(row.values() for row in rows)])
         _written(text.getvalue(), path, overwrite)
 
+    def _check(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            if self.rows and key not in self.rows[0]:
+                raise ValueError(f"the columns are {', '.join(self.rows[0])}; got {key!r}")
+
     def _render(
-        self, style: str, text: Callable[[str], str] = str, number: Callable[[str], str] = str
+        self, style: str, bold: str, text: Callable[[str], str] = str, number: Callable[[str], str] = str
     ) -> str:
-        headings = [
-            self.headings.get(key, key.replace("_", " ").replace("percent", "(%)"))
-            for key in (self.rows[0] if self.rows else ())
-        ]
-        cells = [
-            [
-                (number if isinstance(value, Estimate | Real) else text)(_shown(value))
-                for value in row.values()
-            ]
-            for row in self.rows
-        ]
+        def cell(row: int, key: str, value: Any) -> str:
+            shown = (number if isinstance(value, Estimate | Real) else text)(_shown(value))
+            return bold.format(shown) if (row, key) in self.marked else shown
+
+        keys = [key for key in (self.rows[0] if self.rows else ()) if key not in self.hidden]
+        headings = [self.headings.get(key, key.replace("_", " ").replace("percent", "(%)")) for key in keys]
+        cells = [[cell(i, key, row[key]) for key in keys] for i, row in enumerate(self.rows)]
         return tabulate(cells, list(map(text, headings)), tablefmt=style, disable_numparse=True)
 
     def _notes(self) -> list[str]:
         reasons = {
-            f"{self.headings.get(key, key)} is undefined: {value.reason}.": None
+            f"{self.headings.get(key, key)} {_lack(value)}: {value.reason}.": None
             for row in self.rows
             for key, value in row.items()
-            if isinstance(value, Estimate) and value.reason
+            if isinstance(value, Estimate) and value.reason and key not in self.hidden
         }
         return [*self.notes, *reasons]
+
+
+def _lack(estimate: Estimate) -> str:
+    return "is undefined" if np.isnan(estimate.value).any() else "has no interval"
 
 
 def _written(text: str, path: str | PathLike | None, overwrite: bool) -> str:
@@ -107,7 +179,9 @@ def _latex_text(label: str) -> str:
 def _shown(value: Any) -> str:
     if isinstance(value, Estimate):
         return str(value._replace(reason=""))
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e15 else f"{value:.4g}"
+    return str(value)
 
 
 def _csv_cells(key: str, value: Any) -> list[tuple[str, Any]]:
