@@ -10,6 +10,8 @@ from jax import Array
 
 from jaxbandits.core.ranges import Range, check_count
 
+_MOST_WRAPPERS = 16
+
 
 def parameter(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
     """Declare a number of your own policy, environment or risk measure: checked, swept and tuned.
@@ -55,9 +57,18 @@ def derived(*, static: bool = False) -> Any:
 
     It is None in what users hold, and filled in afresh for each run, so that it cannot go stale.
     """
-    return eqx.field(
-        default_factory=lambda: None, init=False, repr=False, static=static, metadata={"derived": True}
-    )
+    # The converter stores the default on the instance, whatever constructor the class has.
+    options: Any = {"default": None, "converter": lambda value: value, "metadata": {"derived": True}}
+    return eqx.field(init=False, repr=False, static=static, **options)
+
+
+def check_depth(wrapper: Any, field: str) -> None:
+    """Refuse wrappers nested so deep that Python's recursion would fail on them."""
+    inner = wrapper
+    for _ in range(_MOST_WRAPPERS + 1):
+        inner = getattr(inner, field, None)
+    if inner is not None:
+        raise ValueError(f"{type(wrapper).__name__} makes wrappers nested more than {_MOST_WRAPPERS} deep")
 
 
 class Parameterized(eqx.Module):

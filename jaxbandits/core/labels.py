@@ -16,12 +16,12 @@ def labels_of(value: Any) -> Names | None:
     return None if keys == list(range(len(keys))) else tuple(map(str, keys))
 
 
-def check_names(what: str, names: Iterable[Any] | None, count: int) -> Names | None:
-    """`count` different names, as text."""
+def check_names(what: str, names: Iterable[Any] | None, count: int | None) -> Names | None:
+    """Different names, as text: `count` of them, or any number."""
     if names is None:
         return None
     found = (names,) if isinstance(names, str) else tuple(map(str, names))
-    if len(found) != count:
+    if count not in (None, len(found)):
         raise ValueError(f"{what} must be {count} names, got {reprlib.repr(found)}")
     for name, times in collections.Counter(found).most_common(1):
         if times > 1:
@@ -34,7 +34,7 @@ def in_order(what: str, value: Any, names: Sequence[str] | None) -> Any:
     if not hasattr(value, "keys"):
         return value
     entries: Mapping[str, Any] = {str(key): entry for key, entry in value.items()}
-    check_names(f"the labels of {what}", value.keys(), len(value.keys()))
+    check_names(f"the labels of {what}", value.keys(), None)
     if names is not None and entries.keys() == set(names):
         return [entries[name] for name in names]
     if names is not None and labels_of(value) is not None:

@@ -25,6 +25,7 @@ class Range:
     open_high: bool = False
     whole: bool = False
     ndim: tuple[int, ...] | None = (0,)
+    booleans: bool = False
 
     def __str__(self) -> str:
         kind = "a whole number" if self.whole else "a finite number"
@@ -49,7 +50,7 @@ class Range:
             array = jnp.asarray(value) if is_traced(value) else np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} must have rows of equal length, got {reprlib.repr(value)}") from error
-        if array.dtype.kind not in "iuf":
+        if array.dtype.kind not in "iuf" + "b" * self.booleans:
             raise ValueError(f"{name} must be {self}, got {reprlib.repr(value)}")
         if self.ndim is not None and array.ndim not in self.ndim:
             shapes = " or ".join(("a single number", "a list of numbers", "a matrix")[n] for n in self.ndim)
@@ -83,6 +84,19 @@ class Range:
 def check_count(name: str, value: Any, *, low: int = 1, high: int = MAX_COUNT) -> int:
     """A size known before tracing. `1e4` counts as 10000."""
     return int(Range(low, high, whole=True).check(name, value))
+
+
+def check_resolved(name: str, values: Any, noise: float) -> None:
+    """Refuse rewards so far from 0 that float32 blurs neighbours, against both their gap and the noise."""
+    ordered = np.unique(np.asarray(values, np.float64))
+    gaps, sizes = np.diff(ordered), np.maximum(-ordered[:-1], ordered[1:])
+    scales = np.maximum(gaps, noise)
+    # A gap in the last bits of float64 was not meant.
+    for at in np.flatnonzero((gaps > 1e-14 * sizes) & (sizes * 2.0**-24 > 0.01 * scales))[:1]:
+        raise ValueError(
+            f"{name} near {ordered[at]:g} differ by {gaps[at]:.2g}, which float32 cannot resolve; "
+            "subtract their common level first"
+        )
 
 
 def check_distributions(name: str, rows: Any) -> None:

@@ -75,7 +75,7 @@ def pack(env: Environment, policy: BasePolicy, key: Array, horizon: int) -> Pack
     policy.validate()
     if not is_traced(horizon):
         horizon = check_count("horizon", horizon, high=MAX_HORIZON)
-    return Packed.of(Setup(env, policy.prepare(env, horizon), key, horizon, current_backend()))  # type: ignore[arg-type]
+    return Packed.of(Setup(env.prepare(), policy.prepare(env, horizon), key, horizon, current_backend()))  # type: ignore[arg-type]
 
 
 def key_from_seed(seed: int) -> Array:

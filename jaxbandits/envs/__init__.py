@@ -6,7 +6,7 @@ from jaxbandits.envs.budgeted import Budgeted
 from jaxbandits.envs.distributions import Atoms, Normal
 from jaxbandits.envs.drawn import RandomBernoulli, RandomGambler, Shuffled
 from jaxbandits.envs.finite import FiniteSupport, Resampled
-from jaxbandits.envs.gaussian import Gaussian
+from jaxbandits.envs.gaussian import Gaussian, RandomGaussian
 from jaxbandits.envs.markov import Markov
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Normal",
     "RandomBernoulli",
     "RandomGambler",
+    "RandomGaussian",
     "Resampled",
     "Shuffled",
 ]

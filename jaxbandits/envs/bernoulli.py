@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.fields import parameter
-from jaxbandits.envs.base import Environment
+from jaxbandits.envs.base import NamedArms
 from jaxbandits.envs.distributions import Atoms
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.choice import look_up
@@ -20,13 +20,16 @@ def win_or_lose(p: Array, arm: Array, reward_range: tuple[int, int], random: Ran
     return jnp.where(random.uniform() < look_up(p, arm), high, low)
 
 
-class TwoOutcomes(Environment):
+class TwoOutcomes(NamedArms):
     """Arm i pays the top of the reward range with probability `p[i]`, else the bottom."""
 
     p: Array = parameter(low=0, high=1, ndim=(1,))
 
     reward_range: ClassVar[tuple[int, int]]
     binary: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self._align("p")
 
     @property
     def num_arms(self) -> int:
@@ -47,14 +50,25 @@ class TwoOutcomes(Environment):
 
 
 class Bernoulli(TwoOutcomes):
-    """Arm i pays 1 with probability `p[i]`, else 0. There is no ruin."""
+    """Arm i pays 1 with probability `p[i]`, else 0. There is no ruin.
+
+    Args:
+        p: [K], each in [0, 1]. A dictionary or a series also names the arms.
+        names: [K], the arms' names.
+    """
 
     reward_range: ClassVar[tuple[int, int]] = (0, 1)
     break_even: ClassVar[float] = 0.5
 
 
 class Gambler(TwoOutcomes):
-    """Arm i pays +1 with probability `p[i]`, else -1. An episode is ruined when its budget reaches 0."""
+    """Arm i pays +1 with probability `p[i]`, else -1. An episode is ruined when its budget reaches 0.
+
+    Args:
+        p: [K], each in [0, 1]. A dictionary or a series also names the arms.
+        budget: the whole number that an episode starts with, from 1 to 10^9.
+        names: [K], the arms' names.
+    """
 
     budget: Array = parameter(low=1, high=MAX_BUDGET, whole=True)
 

@@ -7,7 +7,11 @@ from scipy import special
 
 
 class Normal(NamedTuple):
-    """A normal distribution for each arm. Both fields have shape [K]."""
+    """A normal distribution for each arm.
+
+    Attributes:
+        mu, sigma: [K], the means and the standard deviations, in units of reward.
+    """
 
     mu: np.ndarray
     sigma: np.ndarray
@@ -23,7 +27,13 @@ class Normal(NamedTuple):
 
 
 class Atoms(NamedTuple):
-    """Finite distributions, as one list: `arm[i]` pays `value[i]` with `probability[i]`."""
+    """Finite distributions, as one list of N atoms: `arm[i]` pays `value[i]` with `probability[i]`.
+
+    Attributes:
+        arm: [N], arms' numbers.
+        value: [N], in units of reward.
+        probability: [N]; those of each arm sum to 1.
+    """
 
     arm: np.ndarray
     value: np.ndarray

@@ -3,13 +3,11 @@
 import dataclasses
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.fields import parameter
-from jaxbandits.core.ranges import check_count
+from jaxbandits.core.fields import parameter, size
 from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs.base import Environment
 from jaxbandits.envs.bernoulli import MAX_BUDGET, win_or_lose
@@ -19,7 +17,11 @@ from jaxbandits.numerics.choice import look_up
 
 
 class Shuffled(EnvironmentWrapper):
-    """The arms of `env` in a new order in each episode, so that a policy cannot gain from their order."""
+    """The arms of `env` in a new order in each episode, so that a policy cannot gain from their order.
+
+    Args:
+        env: any environment that shows policies no state. Results number the arms by their shuffled places.
+    """
 
     def init(self, random: Random) -> tuple[Array, Any]:
         ranks = jax.vmap(lambda arm: random.child("order").child(arm).bits()[0])(jnp.arange(self.num_arms))
@@ -44,7 +46,7 @@ class Shuffled(EnvironmentWrapper):
 
 
 class _RandomChances(Environment):
-    arms: int = eqx.field(static=True, converter=lambda arms: check_count("arms", arms))
+    arms: int = size()
     low: Array = parameter(0.0, low=0, high=1)
     high: Array = parameter(1.0, low=0, high=1)
     a: Array = parameter(1.0, low=0, open_low=True)
@@ -75,14 +77,27 @@ class _RandomChances(Environment):
 
 
 class RandomBernoulli(_RandomChances):
-    """`Bernoulli` arms with p = low + (high - low) Beta(a, b), drawn for each arm of each episode."""
+    """`Bernoulli` arms with p = low + (high - low) Beta(a, b), drawn for each arm of each episode.
+
+    Args:
+        arms: their number, K.
+        low, high: the ends of the interval that holds p.
+        a, b: the shapes of the Beta distribution on it; 1 and 1 make it uniform.
+    """
 
     reward_range: ClassVar[tuple[int, int]] = (0, 1)
     break_even: ClassVar[float] = 0.5
 
 
 class RandomGambler(_RandomChances):
-    """`Gambler` arms with p = low + (high - low) Beta(a, b), drawn for each arm of each episode."""
+    """`Gambler` arms with p = low + (high - low) Beta(a, b), drawn for each arm of each episode.
+
+    Args:
+        arms: their number, K.
+        low, high: the ends of the interval that holds p.
+        a, b: the shapes of the Beta distribution on it; 1 and 1 make it uniform.
+        budget: the whole number that an episode starts with.
+    """
 
     _: dataclasses.KW_ONLY
     budget: Array = parameter(low=1, high=MAX_BUDGET, whole=True)

@@ -1,21 +1,23 @@
 """The base of environments that change one thing about another."""
 
-from typing import Any
+from typing import Any, Self
 
 from jax import Array
 
+from jaxbandits.core.fields import check_depth
 from jaxbandits.envs.base import Environment
 from jaxbandits.numerics import Random
 
 
 class EnvironmentWrapper(Environment):
-    """Behaves as `env` wherever a subclass does not say otherwise, except that it has no `distributions`."""
+    """Behaves as `env` wherever a subclass does not say otherwise, but has no names or distributions."""
 
     env: Environment
 
     def validate(self) -> None:
         if not isinstance(self.env, Environment):
             raise ValueError(f"{type(self).__name__}'s env must be an Environment, got {self.env!r}")
+        check_depth(self, "env")
         super().validate()
 
     @property
@@ -45,6 +47,13 @@ class EnvironmentWrapper(Environment):
     @property
     def support(self) -> Any:
         return self.env.support
+
+    @property
+    def noise(self) -> Array | None:
+        return self.env.noise
+
+    def prepare(self) -> Self:
+        return self.having(env=self.env.prepare())
 
     def init(self, random: Random) -> Any:
         return self.env.init(random)
