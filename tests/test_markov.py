@@ -22,7 +22,7 @@ RISKS = {"expectation": Expectation, "semideviation": MeanSemideviation, "mean_a
 @pytest.mark.parametrize("bits", [64, 32])
 @pytest.mark.parametrize("case", REFERENCE, ids=lambda case: f"{case['kind']}-{case['risk'][0]}")
 def test_reference_values(case, bits, with_x64):
-    tolerance = {"rtol": 0, "atol": 1e-8} if bits == 64 else {"rtol": 1e-4}
+    tolerance = {"rtol": 0, "atol": 1e-8}
     with with_x64() if bits == 64 else contextlib.nullcontext():
         risk = RISKS[case["risk"][0]](*case["risk"][1:])
         bandit = Bandit([Arm(**arm) for arm in case["arms"]], case["discount"], case["switching_costs"])
@@ -36,7 +36,7 @@ def test_reference_values(case, bits, with_x64):
             markov.evaluate(bandit, risk, policy).value, case["policy_value"], **tolerance
         )
         for value in (optimum.value, markov.evaluate(bandit, risk, optimum.policy).value):
-            assert value.dtype == f"float{bits}"
+            assert value.dtype == "float64"
             np.testing.assert_allclose(value, case["optimal_value"], **tolerance)
 
 
@@ -213,7 +213,8 @@ def test_constant_costs(name, cost, discount, value):
 
 
 def test_identical_arms_end_quickly_in_float32():
-    solution = markov.solve(Bandit([random_arm(np.random.default_rng(0), 3)] * 2, 0.9), MeanSemideviation())
+    bandit = Bandit([random_arm(np.random.default_rng(0), 3)] * 2, 0.9)
+    solution = jax.jit(markov.solve)(bandit, MeanSemideviation())
     assert solution.sweeps <= 64
     assert (np.diagonal(solution.policy, axis1=1, axis2=2) == [[0], [1], [0]]).all()
 
@@ -254,8 +255,8 @@ def test_a_discount_near_one(x64):
 
 def test_failure_is_raised_or_reported():
     arms = [random_arm(np.random.default_rng(0), 3)] * 2
-    with pytest.raises(markov.ConvergenceError, match="float32"):
-        markov.solve(Bandit(arms, 0.99999), MeanSemideviation())
+    with pytest.raises(markov.ConvergenceError, match="too close to 1"):
+        markov.solve(Bandit(arms, 1 - 1e-10), MeanSemideviation())
     traced = jax.jit(jax.vmap(lambda discount: markov.solve(Bandit(arms, discount), Expectation())))
     solutions = traced(jnp.array([0.9, 0.99999, 1.5]))
     assert solutions.converged.tolist() == [True, False, False]

@@ -3,11 +3,12 @@
 import copy
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 from jax import Array
 
+from jaxbandits.core.precision import precise
 from jaxbandits.core.ranges import Range, check_count
 
 _MOST_WRAPPERS = 16
@@ -30,7 +31,7 @@ def parameter(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
     allowed = Range(**limits)
 
     def convert(value: Any) -> Array | None:
-        return None if value is None and default is None else allowed.coerce(field.name, value)
+        return None if value is None and default is None else precise(allowed, field.name, value)
 
     field = eqx.field(default=default, converter=convert, metadata={"range": allowed})
     return field
@@ -74,7 +75,11 @@ def check_depth(wrapper: Any, field: str) -> None:
 class Parameterized(eqx.Module):
     """A module whose `parameter` fields are checked and stored as arrays."""
 
+    _keeps_float64: ClassVar[bool] = False  # for solvers, which work in it whatever JAX's default
+
     def __check_init__(self) -> None:
+        for name, allowed in () if self._keeps_float64 else self.ranges():
+            object.__setattr__(self, name, allowed.coerce(name, getattr(self, name)))
         self.validate()
 
     def ranges(self) -> Iterator[tuple[str, Range]]:

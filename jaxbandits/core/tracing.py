@@ -17,6 +17,11 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def is_staging() -> bool:
+    """Whether operations are being recorded, as under `jit`, so that even those on constants are traced."""
+    return is_traced(jax.lax.iota(np.int32, 1))
+
+
 def holds_users_code(tree: Any) -> bool:
     """Whether a tree holds a module or a function from outside this package. Those may be edited."""
     if isinstance(tree, eqx.Module):

@@ -1,12 +1,13 @@
 """Risk-averse Markovian bandits with switching costs: indices and exact values."""
 
+from jaxbandits.markov.arm import Arm
 from jaxbandits.markov.assessment import Assessment, assess, index_policy
 from jaxbandits.markov.bernoulli import bernoulli_index
 from jaxbandits.markov.exact import Solution, evaluate, solve
 from jaxbandits.markov.fixed_points import ConvergenceError
 from jaxbandits.markov.indices import Indices, bandit_indices, gittins_indices, rasi, retirement_indices
 from jaxbandits.markov.instances import Instances, random_instances
-from jaxbandits.markov.model import Arm, Bandit
+from jaxbandits.markov.model import Bandit
 
 __all__ = [
     "Arm",

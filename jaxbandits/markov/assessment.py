@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.markov.batching import as_batch_of_one
+from jaxbandits.markov.entry import solver
 from jaxbandits.markov.exact import Solution, check_problem, evaluate, solve
 from jaxbandits.markov.fixed_points import epsilon
 from jaxbandits.markov.indices import Indices
@@ -47,7 +47,7 @@ def index_policy(bandit: Bandit, indices: Sequence[Indices]) -> Array:
     return _index_policy(bandit, list(indices))
 
 
-@jax.jit
+@solver()
 def _index_policy(bandit: Bandit, indices: list[Indices]) -> Array:
     last = jnp.arange(len(indices) + 1)[:, None, None]
     entered = jnp.arange(bandit.entry_sets)[None, :, None]
@@ -68,7 +68,7 @@ def assess(
     )
 
 
-@jax.jit
+@solver()
 def _assess(bandit: Bandit, risk: RiskMeasure, ours: Solution, optimum: Solution) -> Assessment:
     @as_batch_of_one
     def one_step(joint: Joint, q: Array, actions: Array) -> Array:
@@ -83,7 +83,7 @@ def _assess(bandit: Bandit, risk: RiskMeasure, ours: Solution, optimum: Solution
     short = possible & (value - best > ours.error + optimum.error)
     excess = jnp.where(short, value - best, 0)
     converged = ours.converged & optimum.converged
-    agreement = (optimal & possible).sum() / (possible.sum() * bandit.joint_states)
+    agreement = (optimal & possible).sum() / (possible.sum() * best.shape[-1])
     results = (excess / jnp.where(short, jnp.abs(best), 1)).max(), excess.max(), agreement.astype(best.dtype)
     return Assessment(*(jnp.where(converged, x, jnp.nan) for x in results), converged)  # type: ignore[call-arg]
 

@@ -29,6 +29,13 @@ def chunk_size(numbers_each: int) -> int:
     return max(1, _ACCELERATOR_NUMBERS // numbers_each)
 
 
+def lane_count(numbers_each: int, count: int) -> int:
+    """How many of `count` problems on one arm to take at once. They share its numbers."""
+    if current_backend().is_wide:
+        return min(count, chunk_size(numbers_each))
+    return 8 * max(1, min(4, _CPU_NUMBERS // numbers_each, count // 8))
+
+
 def batch_last(kernel: Callable[..., Any], numbers_each: int, *arguments: Any) -> Any:
     """Call `kernel` on one instance, without derivatives. The kernel sees a last axis of instances."""
 

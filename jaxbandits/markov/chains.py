@@ -1,93 +1,189 @@
-"""One arm on its own: the nested risk of playing it while it stays in a set of states."""
+"""One arm under a risk measure, as the solvers see it: dense and sparse arms differ only here."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
-from jaxbandits.markov.batching import as_batch_of_one, batch_last
-from jaxbandits.markov.fixed_points import (
-    dense_tangent_solve,
-    epsilon,
-    error_limit,
-    implicit,
-    magnitude,
-    solve_chain,
-)
-from jaxbandits.markov.model import Arm, in_dtype
-from jaxbandits.risk import RiskMeasure
+from jaxbandits.markov.arm import Arm
+from jaxbandits.markov.fixed_points import SMALL, magnitude
+from jaxbandits.markov.model import in_dtype
+from jaxbandits.numerics.folds import total
+from jaxbandits.risk import Expectation, RiskMeasure
 from jaxbandits.risk.base import along_first_axis, worst_case
+from jaxbandits.runtime.backend import current_backend
 
-NEWTON_STEPS = 100  # they take a handful; this only ends a run that cannot converge
+_NEUTRAL = Expectation()
+
+
+class Moves(NamedTuple):
+    """The moves from a group of r states, as [width, r]. In a dense arm, move y leads to state y."""
+
+    successors: Array | None
+    probabilities: Array
+    costs: Array  # of width 1 if they depend only on the state left
 
 
 class Chain(NamedTuple):
-    """An arm with its matrices as [next state, state]. In a kernel, fields gain an axis of instances."""
+    """An arm, a discount and a risk measure.
 
-    transitions: Array
-    costs: Array
+    Methods that take values are kernels: every field then has a last axis of instances, which has a length
+    of 1 in what the instances share. Values have the states along `axis`, and the instances last.
+    """
+
+    groups: tuple[Moves, ...]
+    place: Array | None  # where each state comes in the groups, if there are several
     discount: Array
     risk: RiskMeasure
 
     @classmethod
     def of(cls, arm: Arm, discount: Array, risk: RiskMeasure) -> "Chain":
-        return in_dtype(cls(arm.transitions.T, arm.move_costs.T, discount, risk), arm.transitions.dtype)
+        states, *fields = zip(*arm.groups(), strict=True)
+        place = jnp.argsort(jnp.concatenate(states)) if len(states) > 1 else None
+        return in_dtype(cls(tuple(map(Moves, *fields)), place, discount, risk), jnp.result_type(float))
 
-    def outcomes(self, values: Array) -> Array:
-        return self.costs + (self.discount[None] * values)[:, None]
+    @property
+    def size(self) -> int:
+        return sum(moves.probabilities.shape[1] for moves in self.groups)
 
-    def backup(self, values: Array) -> Array:
-        """The risk of one move followed by `values`."""
-        return along_first_axis(self.risk, self.outcomes(values), self.transitions)
+    @property
+    def num_moves(self) -> int:
+        """Those stored for one instance, padding included."""
+        return sum(len(moves.probabilities) * moves.probabilities.shape[1] for moves in self.groups)
 
-    def linearize(self, values: Array, going_on: Array) -> tuple[Array, Array]:
-        """The backup of `values` on the states `going_on`, and its derivative as [next state, state]."""
-        backed_up, weights = worst_case(
-            self.risk, self.outcomes(jnp.where(going_on, values, 0)), self.transitions
+    @property
+    def is_dense(self) -> bool:
+        return self.groups[0].successors is None
+
+    def with_costs(self, change: Callable[[Array], Array]) -> "Chain":
+        return self._replace(groups=tuple(moves._replace(costs=change(moves.costs)) for moves in self.groups))
+
+    def shifted(self, amount: Array) -> "Chain":
+        """With `amount` added to every cost."""
+        return self.with_costs(lambda costs: costs + amount)
+
+    def lanes(self, count: int) -> "Chain":
+        """The form for a kernel in which `count` instances share this arm."""
+        groups, place = jax.tree.map(lambda x: x[..., None], (self.groups, self.place))
+        discount, risk = jax.tree.map(
+            lambda x: jnp.broadcast_to(x[..., None], (*x.shape, count)), (self.discount, self.risk)
         )
-        return backed_up, weights * (self.discount[None] * going_on)[:, None]
+        return Chain(groups, place, discount, risk)
+
+    def backup(self, values: Array, axis: int = 0) -> Array:
+        """The risk of one move followed by `values`."""
+        if type(self.risk) is Expectation and self.is_dense and self.size > 8 and values.ndim == 4:
+            # A mean is linear, so for a large arm it is a matrix product.
+            mean = jnp.einsum("yxi,ayzi->axzi", self.groups[0].probabilities, values, precision="highest")
+            return self.discount[None, None, None] * mean + self.mean_costs()[None, :, None]
+        risks = [along_first_axis(self.risk, *each) for each in self._outcomes(values, axis)]
+        return self._by_state(risks, axis)
+
+    def weigh(self, values: Array, axis: int = 0) -> tuple[Array, list[Array]]:
+        """`backup`, and for each group the worst-case distributions, under which it is a mean."""
+        risks, weights = zip(*(worst_case(self.risk, *x) for x in self._outcomes(values, axis)), strict=True)
+        return self._by_state(risks, axis), list(weights)
+
+    def backup_under(self, weights: Sequence[Array], values: Array, axis: int = 0) -> Array:
+        """The mean of one move followed by `values`, under distributions from `weigh`."""
+        pairs = zip(weights, self._outcomes(values, axis), strict=True)
+        return self._by_state([total(each * outcomes) for each, (outcomes, _) in pairs], axis)
+
+    def linearize(self, values: Array) -> tuple[Array, "Chain"]:
+        """`backup`, and the risk-neutral chain of the worst-case distributions at `values`."""
+        backed_up, weights = self.weigh(values)
+        groups = (moves._replace(probabilities=x) for moves, x in zip(self.groups, weights, strict=True))
+        return backed_up, self._replace(groups=tuple(groups), risk=_NEUTRAL)
+
+    def worst(self, values: Array) -> "Chain":
+        return self.linearize(values)[1]
+
+    def blend(self, other: "Chain", share: Array) -> "Chain":
+        """With probabilities moved by `share` of the way to those of `other`."""
+        groups = tuple(
+            ours._replace(probabilities=(1 - share) * ours.probabilities + share * theirs.probabilities)
+            for ours, theirs in zip(self.groups, other.groups, strict=True)
+        )
+        return self._replace(groups=groups)
+
+    def expected(self, values: Array) -> Array:
+        """The discounted mean of `values` [n, instances] after one move."""
+        means = [total(moves.probabilities * _ahead(moves, values, 0)) for moves in self.groups]
+        return self.discount[None] * self._by_state(means, 0)
+
+    def pull(self, mass: Array) -> Array:
+        """The transpose of `expected`: where discounted mass is after one move."""
+        return jax.linear_transpose(self.expected, mass)(mass)[0]
+
+    def mean_costs(self) -> Array:
+        """[n, instances]: the mean cost of a move from each state."""
+        means = [m.costs[0] if len(m.costs) == 1 else total(m.probabilities * m.costs) for m in self.groups]
+        return self._by_state(means, 0)
 
     def cost_scale(self) -> Array:
-        return magnitude(jnp.where(self.transitions > 0, self.costs, 0))
+        """The largest absolute cost of a move that can happen, for each instance."""
+        scales = [magnitude(jnp.where(moves.probabilities > 0, moves.costs, 0)) for moves in self.groups]
+        return jnp.broadcast_to(functools.reduce(jnp.maximum, scales), self.discount.shape)
+
+    def matrix(self) -> Array:
+        """The transitions of one instance, without its axis, as [state, next state]."""
+        if self.is_dense:
+            return self.groups[0].probabilities.T
+        blocks = []
+        for successors, probabilities, _ in self.groups:
+            rows = jnp.arange(probabilities.shape[1])[None]
+            empty = jnp.zeros((rows.size, self.size), probabilities.dtype)
+            blocks.append(empty.at[rows, successors].add(probabilities))
+        return blocks[0] if self.place is None else jnp.concatenate(blocks)[self.place]
+
+    def _outcomes(self, values: Array, axis: int) -> Iterator[tuple[Array, Array]]:
+        """For each group, the cost and value of each move, and its probability, with moves along axis 0."""
+        discounted = jnp.expand_dims(self.discount, tuple(range(values.ndim - 1))) * values
+        others = tuple(1 + each for each in range(values.ndim - 1) if each != axis)
+        for moves in self.groups:
+            costs, chances = (jnp.expand_dims(x, others) for x in (moves.costs, moves.probabilities))
+            outcomes = costs + _ahead(moves, discounted, axis)
+            yield jnp.broadcast_to(outcomes, jnp.broadcast_shapes(outcomes.shape, chances.shape)), chances
+
+    def _by_state(self, groups: Sequence[Array], axis: int) -> Array:
+        return groups[0] if self.place is None else _take(jnp.concatenate(groups, axis), self.place, axis)
 
 
-def settled(residual: Array, previous: Array, scale: Array) -> Array:
-    """Whether a residual is down to rounding: tiny, or small and no longer falling."""
-    unit = epsilon(scale) * scale
-    return (residual <= 2 * unit) | ((residual <= 64 * unit) & (residual >= previous / 2))
+def _ahead(moves: Moves, values: Array, axis: int) -> Array:
+    """The value that each move leads to, with moves along a new first axis."""
+    if moves.successors is None:
+        return jnp.moveaxis(jnp.expand_dims(values, axis + 1), axis, 0)
+    return jnp.moveaxis(_take(values, moves.successors, axis), axis, 0)
 
 
-def play_within(chain: Chain, going_on: Array) -> tuple[Array, Array]:
-    """Kernel: W = risk(c + discount W on `going_on`), and a bound on its relative error.
-
-    Newton's method here is policy iteration for an adversary who picks the worst-case distributions.
-    """
-    cost_scale = chain.cost_scale()
-
-    def improve(carry: tuple) -> tuple:
-        count, values, previous, done, _ = carry
-        backed_up, moves = chain.linearize(values, going_on)
-        residual, scale = magnitude(backed_up - values), cost_scale + magnitude(values)
-        done |= settled(residual, previous, scale)
-        step = solve_chain(moves, (backed_up - values)[None])[0]
-        error = (residual / jnp.where(scale > 0, scale, 1) + epsilon(scale) / 2) / (1 - chain.discount)
-        return count + 1, jnp.where(done[None], values, values + step), residual, done, error
-
-    unknown = jnp.full_like(cost_scale, jnp.inf)
-    start = jnp.int32(0), jnp.zeros_like(chain.costs[0]), unknown, jnp.zeros(cost_scale.shape, bool), unknown
-    _, values, _, done, error = lax.while_loop(lambda c: (c[0] < NEWTON_STEPS) & ~c[3].all(), improve, start)
-    return values, done & (error >= 0) & (error <= error_limit(values))
+def _take(values: Array, states: Array, axis: int) -> Array:
+    take = functools.partial(jnp.take, axis=axis, mode="clip")
+    # Instances that share their moves read whole vectors.
+    return take(values, states[..., 0]) if states.shape[-1] == 1 else jax.vmap(take, -1, -1)(values, states)
 
 
-def value_within(chain: Chain, going_on: Array) -> tuple[Array, Array]:
-    """`play_within` for one instance, with implicit derivatives."""
-    values, converged = batch_last(play_within, chain.costs.size, chain, going_on)
+def alike(chains: Sequence[Chain]) -> list[list[int]]:
+    """The chains' numbers, in sets whose arrays have the same shapes and so can share a program."""
+    sets: dict[Any, list[int]] = {}
+    for number, chain in enumerate(chains):
+        shapes = tuple(leaf.shape for leaf in jax.tree.leaves(chain))
+        sets.setdefault((jax.tree.structure(chain), shapes), []).append(number)
+    return list(sets.values())
 
-    def jacobian() -> Array:
-        moves = as_batch_of_one(Chain.linearize)(chain, values, going_on)[1]
-        return jnp.eye(len(values), dtype=values.dtype) - moves.T
 
-    def residual(values: Array) -> Array:
-        return values - as_batch_of_one(Chain.backup)(chain, jnp.where(going_on, values, 0))
-
-    return implicit(residual, values, dense_tangent_solve(jacobian)), converged
+def map_chains(function: Callable[..., Any], chains: Sequence[Chain], *columns: Any) -> list[Any]:
+    """`function(chain, *entries)` for each chain and its entry in each column."""
+    found = {}
+    for numbers in alike(chains):
+        stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *(chains[number] for number in numbers))
+        entries = jax.tree.map(lambda column: column[np.array(numbers)], columns)  # noqa: B023
+        if chains[numbers[0]].size <= SMALL:
+            results = jax.vmap(function)(stacked, *entries)
+        else:
+            results = current_backend().map(lambda each: function(*each), (stacked, *entries))
+        found |= {number: jax.tree.map(lambda x: x[i], results) for i, number in enumerate(numbers)}  # noqa: B023
+    return [found[number] for number in range(len(chains))]

@@ -1,4 +1,4 @@
-"""What the solvers share: tolerances, linear solves, implicit derivatives and the report of failure."""
+"""What the solvers share: tolerances, implicit derivatives and the report of failure."""
 
 from collections.abc import Callable
 from typing import Any
@@ -42,26 +42,10 @@ def raise_if_failed(converged: Any, solver: str, dtype: Any) -> None:
         advice = (
             "check that the risk measure is coherent, and the discount not too close to 1"
             if dtype == jnp.float64
-            else "float32 may be too coarse for this discount: call "
-            "jax.config.update('jax_enable_x64', True) before building the arms"
+            else "inside a transformation float32 may be too coarse for this discount: call "
+            "jax.config.update('jax_enable_x64', True) first"
         )
         raise ConvergenceError(f"{solver} did not converge; {advice}")
-
-
-def solve_chain(moves: Array, right: Array) -> Array:
-    """The u with u[x] = right[x] + sum over y of moves[y, x] u[y]; shapes [n, n, B] and [R, n, B]."""
-    size = len(moves)
-    columns = jnp.eye(size, dtype=moves.dtype)[..., None] - moves
-    if size > SMALL:
-        solve = lambda system: jnp.linalg.solve(system[0].T, system[1].T).T  # noqa: E731
-        return jnp.moveaxis(lax.map(solve, (jnp.moveaxis(columns, -1, 0), jnp.moveaxis(right, -1, 0))), 0, -1)
-
-    # Discounted rows dominate their diagonal, so Gauss-Jordan elimination needs no pivoting.
-    def eliminate(k: Array, columns: Array) -> Array:
-        row = columns[:, k, None] / columns[k, k][None, None]
-        return jnp.where((jnp.arange(size) == k)[None, :, None], row, columns - columns[k][None] * row)
-
-    return lax.fori_loop(0, size, eliminate, jnp.concatenate([columns, right]))[size:]
 
 
 def implicit(residual: Callable[[Any], Any], solution: Any, tangent_solve: Callable[[Any, Any], Any]) -> Any:

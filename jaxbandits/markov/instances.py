@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxbandits.markov.model import Arm, Bandit
+from jaxbandits.markov.arm import Arm
+from jaxbandits.markov.model import Bandit
 
 
 class Instances(NamedTuple):

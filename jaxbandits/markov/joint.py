@@ -1,4 +1,4 @@
-"""The Bellman operator of a whole bandit. It touches one arm's matrix at a time, never a joint one.
+"""The Bellman operator of a whole bandit. It touches one arm's moves at a time, never a joint matrix.
 
 A table here has shape [entry sets, joint states, instances], and there is one for each arm.
 """
@@ -14,64 +14,51 @@ from jax import Array
 
 from jaxbandits.markov.chains import Chain
 from jaxbandits.markov.model import Bandit, in_dtype
-from jaxbandits.markov.retirement import delay_factor
-from jaxbandits.risk import Expectation, RiskMeasure
-from jaxbandits.risk.base import along_first_axis
-from jaxbandits.runtime.backend import Keep
+from jaxbandits.markov.stopping import delay_factor
+from jaxbandits.risk import RiskMeasure
+from jaxbandits.runtime.backend import Keep, fused
 
 Tables = Sequence[Array]
+Weights = list[list[Array]]  # for each arm and group of its moves, a distribution for every joint state
 
 
 class Joint(NamedTuple):
     """A bandit under a risk measure. Its methods are kernels: every field has a last axis of instances."""
 
     chains: tuple[Chain, ...]
-    fees: Array  # [K, entry sets], for entering
+    fees: Array  # [K + 1, K, entry sets], for leaving the arm last played and entering another
     waits: Array  # [K], the discount over the delay
-    leaving: Array  # [K]
 
     @classmethod
     def of(cls, bandit: Bandit, risk: RiskMeasure) -> "Joint":
-        fees = bandit.switching_costs[:, None]
+        fees = bandit.entry_costs[:, :, None]
         if bandit.setup_costs is not None:
             entered = np.arange(bandit.entry_sets) >> np.arange(len(bandit.arms))[:, None] & 1
-            fees = jnp.where(entered, fees, bandit.setup_costs[:, None])
+            fees = jnp.where(entered[None], fees, bandit.setup_costs[None, :, None])
+        fees = fees + jnp.append(bandit.leaving_costs, 0)[:, None, None]
         chains = tuple(Chain.of(arm, bandit.discount, risk) for arm in bandit.arms)
-        joint = cls(chains, fees, delay_factor(bandit.discount, bandit.delays), bandit.leaving_costs)
-        return in_dtype(joint, chains[0].costs.dtype)
+        joint = cls(chains, fees, delay_factor(chains[0].discount, bandit.delays))
+        return in_dtype(joint, chains[0].discount.dtype)
 
-    def around(self, arm: int) -> tuple[int, int, int]:
-        """A table's shape, less its last axis, with the arm's state in the middle."""
-        sizes = [len(chain.costs) for chain in self.chains]
-        return self.fees.shape[1] * math.prod(sizes[:arm]), sizes[arm], math.prod(sizes[arm + 1 :])
+    def around(self, arm: int, table: Array) -> Array:
+        """`table` with the arm's state on an axis of its own, the second of four."""
+        after = math.prod(chain.size for chain in self.chains[arm + 1 :])
+        return table.reshape(-1, self.chains[arm].size, after, table.shape[-1])
 
     def as_table(self, arm: int, values: Array) -> Array:
         """Values that depend only on one arm's state."""
-        spread = jnp.broadcast_to(values[None, :, None], (*self.around(arm), values.shape[-1]))
-        return spread.reshape(self.fees.shape[1], -1, values.shape[-1])
+        shape = self.fees.shape[2], math.prod(chain.size for chain in self.chains), values.shape[-1]
+        return (self.around(arm, jnp.zeros(shape, values.dtype)) + values[None, :, None]).reshape(shape)
 
-    def play(self, arm: int, values: Array, keep: Keep = lambda compute, like: compute()) -> Array:
+    def play(self, arm: int, values: Array, keep: Keep = fused) -> Array:
         """Q: the risk of one move of `arm`, followed by `values`."""
-        chain, batch = self.chains[arm], values.shape[-1]
-        following = chain.discount[None, None, None] * values.reshape(*self.around(arm), batch)
-
-        def move() -> Array:
-            if type(chain.risk) is Expectation and len(chain.costs) > 8:
-                # A mean is linear, so for a large arm it is a matrix product.
-                mean = jnp.einsum("yxi,ayzi->axzi", chain.transitions, following, precision="highest")
-                return mean + (chain.transitions * chain.costs).sum(axis=0)[None, :, None]
-            outcomes = chain.costs[:, None, :, None] + jnp.moveaxis(following, 1, 0)[:, :, None]
-            return along_first_axis(chain.risk, outcomes, chain.transitions[:, None, :, None])
-
-        return keep(move, following).reshape(values.shape)
+        following = self.around(arm, values)
+        return keep(lambda: self.chains[arm].backup(following, 1), following).reshape(values.shape)
 
     def options(self, q: Tables, last: int) -> list[Array]:
         """The value of playing each arm after `last`, which is K before the first play."""
-        leaving = self.leaving[last][None] if last < len(q) else 0
         options = [
-            table
-            if arm == last
-            else (self.fees[arm] + leaving)[:, None] + self.waits[arm][None, None] * table
+            table if arm == last else self.fees[last, arm][:, None] + self.waits[arm][None, None] * table
             for arm, table in enumerate(q)
         ]
         return [self._having_entered(last, option) for option in options]
@@ -97,4 +84,21 @@ class Joint(NamedTuple):
         q = list(q)
         for arm in range(len(q)):
             q[arm] = self.play(arm, self.decide(q, arm, policy), keep)
+        return q
+
+    def weigh(self, q: Tables, policy: Array | None) -> tuple[list[Array], Weights]:
+        """`sweep`, and the worst-case distributions that it met."""
+        q, weights = list(q), []
+        for arm, chain in enumerate(self.chains):
+            backed_up, each = chain.weigh(self.around(arm, self.decide(q, arm, policy)), 1)
+            q[arm] = backed_up.reshape(q[arm].shape)
+            weights.append(each)
+        return q, weights
+
+    def sweep_under(self, weights: Weights, q: Tables, policy: Array | None) -> list[Array]:
+        """`sweep`, with means under fixed distributions in place of risks."""
+        q = list(q)
+        for arm, chain in enumerate(self.chains):
+            following = self.around(arm, self.decide(q, arm, policy))
+            q[arm] = chain.backup_under(weights[arm], following, 1).reshape(q[arm].shape)
         return q

@@ -1,124 +1,184 @@
-"""The retirement index: the sure reward rate at which playing an arm ties with retiring."""
+"""The retirement index: the sure reward rate at which playing an arm ties with retiring.
 
-from typing import NamedTuple
+Every index of an arm is a root of one function, W(x; rate) = risk(c + rate + discount min(W(y; rate), 0)).
+"""
 
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxbandits.markov.batching import as_batch_of_one, batch_last, map_problems
-from jaxbandits.markov.chains import NEWTON_STEPS, Chain, settled
+from jaxbandits.markov.batching import as_batch_of_one, batch_last, lane_count, map_problems
+from jaxbandits.markov.chains import Chain
 from jaxbandits.markov.fixed_points import (
     SMALL,
     dense_tangent_solve,
     epsilon,
     error_limit,
     implicit,
+    iterative_tangent_solve,
     magnitude,
-    solve_chain,
 )
 from jaxbandits.markov.gittins import gittins, nested_totals
+from jaxbandits.markov.linear import can_factorise, sweep_budget
+from jaxbandits.markov.stopping import Entry, Stopping, jacobian, search
 from jaxbandits.risk import Expectation
 
-_HASTY_STEPS = 8
+_SAMPLES = 64  # rates at which W is found first, for all the roots to start from
+_LEAST_SWEEPS = 40  # before Newton's method takes over
 
 
-class Entry(NamedTuple):
-    """The index is the rate at which `fee + weight * W(x; rate) + wait * rate` is zero."""
-
-    fee: Array
-    weight: Array
-    wait: Array
-
-    @classmethod
-    def of(cls, fees: Array, delays: Array, discount: Array) -> "Entry":
-        weight = delay_factor(discount, delays)
-        return cls(fees, weight, (1 - weight) / (1 - discount))
-
-
-def delay_factor(discount: Array, delays: Array) -> Array:
-    """discount ** delays, with a finite derivative at a discount of 0."""
-    return jnp.where(delays > 0, discount ** jnp.maximum(delays, 1).astype(discount.dtype), 1)
+def retirement_rates(chain: Chain, entries: Entry) -> tuple[Array, Array]:
+    """Each state's index under each way of entering, shape [entries, n], and whether all converged."""
+    size = chain.size
+    if type(chain.risk) is Expectation and size > SMALL and can_factorise(chain):
+        return _by_nested_sets(chain, entries)
+    count = len(entries.fee) * size
+    if size > SMALL:
+        rates, converged = _by_restarts(chain, entries)
+    else:
+        one = lambda root: _small_root(chain, *_root(entries, size, root))  # noqa: E731
+        rates, converged = map_problems(one, count, chain.num_moves)
+    return rates.reshape(-1, size), converged.all()
 
 
-class _Search(NamedTuple):
-    steps: Array
-    values: Array
-    rate: Array
-    going_on: Array
-    residual: Array
-    evaluated: Array
-    done: Array
+def neutral_form(chain: Chain) -> tuple[Array, Array, Array]:
+    """The dense transitions, mean rewards and discount that `gittins` takes."""
+    return chain.matrix(), -as_batch_of_one(Chain.mean_costs)(chain), chain.discount
 
 
-def _find_rate(chain: Chain, start: Array, entry: Entry) -> tuple[Array, Array, Array]:
-    """Kernel: W and the rate for the one-hot state `start`, by Newton's method on both.
+def _by_nested_sets(chain: Chain, entries: Entry) -> tuple[Array, Array]:
+    """Without risk the best sets are nested, and one factorisation serves them all."""
+    neutral = neutral_form(chain)
+    reward, time = (total[None] for total in nested_totals(*neutral, gittins(*neutral)))
+    fee, weight, wait = (x[:, None, None] for x in entries)
+    rates = ((weight * reward - fee) / (weight * time + wait)).max(axis=2)
+    error = epsilon(rates) / (1 - chain.discount)
+    return rates, jnp.isfinite(rates).all() & (error > 0) & (error <= error_limit(rates))
 
-    It is a game between the player, who picks where to go on, and the worst-case distributions. Moving
-    both at once is quick but can cycle, so after a few steps the player waits until the other has settled.
-    """
-    cost_scale = chain.cost_scale()
 
-    def improve(search: _Search) -> _Search:
-        count, values, rate, going_on, previous, evaluated, done = search
-        may_move = (count < _HASTY_STEPS) | evaluated
-        going_on = jnp.where(may_move[None], values < 0, going_on)
-        backed_up, moves = chain.linearize(values, going_on)
-        gap = backed_up + rate[None] - values
-        residual = magnitude(gap)
-        evaluated = (count > 0) & settled(residual, previous, cost_scale + jnp.abs(rate) + magnitude(values))
-        done |= evaluated & may_move
+def _root(entries: Entry, size: int, number: Array) -> tuple[Array, Entry]:
+    """The state and the entry of the roots with these numbers."""
+    return number % size, Entry(*(field[number // size] for field in entries))
 
-        step, time = solve_chain(moves, jnp.stack([gap, jnp.ones_like(gap)]))
-        value_here, time_here = (jnp.where(start, x, 0).sum(axis=0) for x in (values + step, time))
-        excess = entry.fee + entry.weight * value_here + entry.wait * rate
-        change = -excess / (entry.weight * time_here + entry.wait)
-        values = jnp.where(done[None], values, values + step + change[None] * time)
-        return _Search(
-            count + 1, values, jnp.where(done, rate, rate + change), going_on, residual, evaluated, done
-        )
 
-    no, zero = jnp.zeros(cost_scale.shape, bool), jnp.zeros_like(cost_scale)
-    search = _Search(jnp.int32(0), jnp.zeros_like(chain.costs[0]), zero, start, zero + jnp.inf, no, no)
-    limit = NEWTON_STEPS + 10 * len(start)
-    search = lax.while_loop(lambda search: (search.steps < limit) & ~search.done.all(), improve, search)
+def _finish(chain: Chain, first: Stopping, state: Array, entry: Entry) -> tuple[Array, Array, Array]:
+    """Kernel: W and the rate by Newton's method, unless they are done, and whether to trust them."""
+    start = jnp.arange(chain.size)[:, None] == state[None]
+    found = search(chain, first, jnp.zeros(()), (start, entry)) if can_factorise(chain) else first
     # A residual is a change in the costs, and moves the index by no more than its own size.
-    error = search.residual + epsilon(zero) * magnitude(search.values)
-    trusted = jnp.isfinite(error) & (error <= error_limit(zero) * (cost_scale + jnp.abs(search.rate)))
-    return search.values, search.rate, search.done & trusted & (chain.discount < 1)
+    error = found.residual + epsilon(found.rate) * magnitude(found.values)
+    trusted = jnp.isfinite(error) & (error <= error_limit(error) * (chain.cost_scale() + jnp.abs(found.rate)))
+    return found.values, found.rate, found.done & trusted & (chain.discount < 1)
 
 
-def _rate(chain: Chain, start: Array, entry: Entry) -> tuple[Array, Array]:
-    values, rate, converged = batch_last(_find_rate, chain.costs.size, chain, start, entry)
+def _small_root(chain: Chain, state: Array, entry: Entry) -> tuple[Array, Array]:
+    """One index of a small arm. Under `vmap`, roots and arms are solved side by side."""
+    kernel = lambda chain, *root: _finish(chain, Stopping.unknown(chain), *root)  # noqa: E731
+    values, rate, converged = batch_last(kernel, chain.num_moves, chain, state, entry)
     going_on = values < 0
 
     def residual(unknowns: Array) -> Array:
         values, rate = unknowns[:-1], unknowns[-1]
         backed_up = as_batch_of_one(Chain.backup)(chain, jnp.where(going_on, values, 0))
-        excess = entry.fee + entry.weight * jnp.where(start, values, 0).sum() + entry.wait * rate
-        return jnp.append(values - backed_up - rate, excess)
+        return jnp.append(values - backed_up - rate, entry.excess(values[state], rate))
 
-    def jacobian() -> Array:
-        moves = as_batch_of_one(Chain.linearize)(chain, values, going_on)[1]
-        top = jnp.column_stack([jnp.eye(len(start), dtype=rate.dtype) - moves.T, -jnp.ones_like(values)])
-        return jnp.vstack([top, jnp.append(entry.weight * start, entry.wait)])
+    def bordered() -> Array:
+        top = jnp.column_stack([jacobian(chain, values, going_on), -jnp.ones_like(values)])
+        return jnp.vstack([top, jnp.append(entry.weight * (jnp.arange(chain.size) == state), entry.wait)])
 
-    return implicit(residual, jnp.append(values, rate), dense_tangent_solve(jacobian))[-1], converged
+    return implicit(residual, jnp.append(values, rate), dense_tangent_solve(bordered))[-1], converged
 
 
-def retirement_rates(chain: Chain, entries: Entry) -> tuple[Array, Array]:
-    """Each state's index under each way of entering, shape [entries, n], and whether all converged."""
-    size = len(chain.costs)
-    if type(chain.risk) is Expectation and size > SMALL:
-        # Without risk the best sets are nested, and one factorisation serves them all.
-        neutral = chain.transitions.T, -(chain.transitions * chain.costs).sum(axis=0), chain.discount
-        reward, time = (total[None] for total in nested_totals(*neutral, gittins(*neutral)))
-        fee, weight, wait = (x[:, None, None] for x in entries)
-        rates = ((weight * reward - fee) / (weight * time + wait)).max(axis=2)
-        error = epsilon(rates) / (1 - chain.discount)
-        return rates, jnp.isfinite(rates).all() & (error > 0) & (error <= error_limit(rates))
+def _restart(chain: Chain, state: Array, entry: Entry, values: Array) -> tuple[Array, Array]:
+    """Kernel: one backup of W, at the rate which then makes `state` tie with retiring.
 
-    def one(problem: Array) -> tuple[Array, Array]:
-        return _rate(chain, jnp.arange(size) == problem % size, Entry(*(x[problem // size] for x in entries)))
+    The map shrinks the range of W's errors by the discount or more, and a shift common to all states, which
+    is what value iteration is slowest to mend, goes at once.
+    """
+    backed_up = chain.backup(jnp.where(values < 0, values, 0))
+    here = jnp.take_along_axis(backed_up, state[None], axis=0, mode="clip")[0]
+    rate = -entry.excess(here, jnp.zeros(())) / (entry.weight + entry.wait)
+    return backed_up + rate[None], rate
 
-    rates, converged = map_problems(one, len(entries.fee) * size, chain.costs.size)
-    return rates.reshape(-1, size), converged.all()
+
+def _relax(chain: Chain, state: Array, entry: Entry, values: Array, tolerance: float) -> Stopping:
+    """Kernel: repeat `_restart`, for as long as that is cheaper than Newton's method."""
+    cost_scale, budget = chain.cost_scale(), sweep_budget(chain, _LEAST_SWEEPS, factorisations=5)
+
+    def sweep(carry: tuple[Array, Stopping]) -> tuple[Array, Stopping]:
+        count, before = carry
+        values, rate = _restart(chain, state, entry, before.values)
+        residual, level = magnitude(values - before.values), cost_scale + jnp.abs(rate)
+        done = residual <= tolerance * level + 8 * epsilon(rate) * (level + magnitude(values))
+        return count + 1, Stopping(values, rate, residual, done)
+
+    def unfinished(carry: tuple[Array, Stopping]) -> Array:
+        count, found = carry
+        return (count < budget) & ~(found.done | jnp.isnan(found.residual)).all()
+
+    return lax.while_loop(unfinished, sweep, (jnp.int32(0), Stopping.unknown(chain)._replace(values=values)))[
+        1
+    ]
+
+
+def _by_restarts(chain: Chain, entries: Entry) -> tuple[Array, Array]:
+    """All indices of a large arm, a few roots at a time. The backups for each do not grow with n."""
+    size, count = chain.size, len(entries.fee) * chain.size
+    width = lane_count(chain.num_moves, count)
+    lanes, limit = chain.lanes(width), error_limit(chain.discount)
+    fixed, fixed_entries = lax.stop_gradient((lanes, entries))
+
+    def sample(numbers: Array) -> tuple[Array, Array]:
+        found = _relax(
+            fixed, *_root(fixed_entries, size, numbers), Stopping.unknown(fixed).values, limit**0.5 / 10
+        )
+        return found.values.T, found.rate
+
+    guess = _interpolation(*_in_lanes(sample, _spread(count, min(_SAMPLES, count // 8)), width))
+
+    @jax.checkpoint
+    def solve(numbers: Array) -> tuple[Array, Array]:
+        root, live = _root(fixed_entries, size, numbers), _root(entries, size, numbers)
+        found = _relax(fixed, *root, guess(*root)[0], limit / 1000)
+        values, rate, converged = _finish(fixed, found, *root)
+
+        def residual(unknowns: Array) -> Array:
+            return unknowns - jnp.vstack(_restart(lanes, *live, unknowns[:-1]))
+
+        solution = implicit(residual, jnp.vstack([values, rate]), iterative_tangent_solve(chain.discount))
+        return solution[-1], converged
+
+    # Neighbouring roots take about as many sweeps, so none waits long for another.
+    order = jnp.argsort(guess(*_root(fixed_entries, size, jnp.arange(count)))[1])
+    rates, converged = _in_lanes(solve, order, width)
+    return rates[jnp.argsort(order)], converged
+
+
+def _spread(count: int, samples: int) -> Array:
+    return jnp.asarray(np.linspace(0, count - 1, samples).round(), jnp.int32)
+
+
+def _in_lanes(function: Callable[[Array], Any], numbers: Array, width: int) -> Any:
+    """`function` of `width` numbers at a time. Its results have them along the first axis."""
+    padded = jnp.pad(numbers, (0, -len(numbers) % width), mode="edge").reshape(-1, width)
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: len(numbers)], lax.map(function, padded))
+
+
+def _interpolation(values: Array, rates: Array) -> Callable[[Array, Entry], tuple[Array, Array]]:
+    """From W [samples, n] at some rates, a first guess at W and the rate for any roots."""
+    order = jnp.argsort(rates)
+    values, rates = values[order], rates[order]
+
+    def guess(state: Array, entry: Entry) -> tuple[Array, Array]:
+        excess = Entry(*(field[None] for field in entry)).excess(values[:, state], rates[:, None])
+        above = jnp.clip((excess < 0).sum(axis=0), 1, len(rates) - 1)  # the excess rises with the rate
+        low, high = (jnp.take_along_axis(excess, row[None], axis=0)[0] for row in (above - 1, above))
+        share = jnp.clip(jnp.where(high > low, low / (low - high), 0), 0, 1)
+        between = values[above - 1].T * (1 - share)[None] + values[above].T * share[None]
+        return between, rates[above - 1] * (1 - share) + rates[above] * share
+
+    return guess

@@ -10,12 +10,14 @@ from jaxbandits.numerics.folds import peak
 
 
 def to_public(bandit: Bandit, table: Array) -> Array:
-    """From [last, entry sets, joint states] to `Bandit.table_shape`."""
-    return table.swapaxes(0, 1).reshape(bandit.table_shape)
+    """From [last, entry sets, rounds x joint states] to `Bandit.table_shape`."""
+    return table.reshape(*table.shape[:2], -1, bandit.joint_states).swapaxes(0, 2).reshape(bandit.table_shape)
 
 
 def from_public(bandit: Bandit, table: Array) -> Array:
-    return table.reshape(bandit.entry_sets, len(bandit.arms) + 1, -1).swapaxes(0, 1)
+    """The inverse of `to_public`."""
+    by_round = table.reshape(-1, bandit.entry_sets, len(bandit.arms) + 1, bandit.joint_states)
+    return by_round.swapaxes(0, 2).reshape(len(bandit.arms) + 1, bandit.entry_sets, -1)
 
 
 def best_arm(scores: Array, last: Any, tie: Any) -> Array:

@@ -35,6 +35,7 @@ class RiskMeasure(Parameterized):
     """
 
     broadcasts: ClassVar[bool] = False
+    _keeps_float64: ClassVar[bool] = True
 
     @abc.abstractmethod
     def measure(self, costs: Array, probabilities: Array) -> Array:
