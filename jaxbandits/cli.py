@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import gc
 import importlib.metadata
 import io
 import signal
@@ -13,11 +14,13 @@ from pathlib import Path
 import jax
 
 from jaxbandits import studies
+from jaxbandits.runtime.checkpoints import read_written
 from jaxbandits.runtime.machine import require_backend
+from jaxbandits.runtime.program_cache import keeping_programs, settings
 from jaxbandits.storage import files
 from jaxbandits.studies import hosts, shards
 from jaxbandits.studies.base import Outputs
-from jaxbandits.studies.running import RESULTS, prepare
+from jaxbandits.studies.running import prepare
 
 _say = functools.partial(print, flush=True)
 
@@ -54,24 +57,30 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> None:
     shard = None if arguments.shard is None else shards.Shard.parse(arguments.shard)
     if distributed := arguments.distributed or arguments.coordinator:
-        shard = hosts.connect(arguments.coordinator, shard)
-    require_backend(arguments.device)
-    study, name = studies.read(arguments.study, arguments.set), Path(arguments.study).stem
-    options = {"overwrite": arguments.overwrite, "progress": not arguments.quiet, "say": _say}
-    # After connecting, since JAX then takes SIGTERM for itself.
-    with _sigterm_as_interrupt(), prepare(study, **options) as run:
+        shard = hosts.own_shard(arguments.coordinator, shard)
+    name, folder = Path(arguments.study).stem, arguments.out
+    if shard is not None:
+        folder = folder or Path("results", f"{name}-shards")
+    with contextlib.ExitStack() as stack:
+        if arguments.device == "cpu":
+            stack.enter_context(settings(jax_platforms="cpu"))
+        stack.enter_context(keeping_programs())
+        if shard and distributed:
+            stack.enter_context(hosts.connected(arguments.coordinator, shard, folder))
+        stack.enter_context(_sigterm_as_interrupt())  # after connecting, since JAX then takes it for itself
+        require_backend(arguments.device)
+        study = studies.read(arguments.study, arguments.set)
+        if introduction := study.introduction():
+            _say(introduction + "\n")
+        options = {"overwrite": arguments.overwrite, "progress": not arguments.quiet, "say": _say}
+        run = stack.enter_context(prepare(study, **options))
         if shard is None:
-            folder = arguments.out or run.default_folder(name)
-            try:
-                _show(run.complete(folder), folder)
-            finally:
-                if arguments.out is None:
-                    files.remove_if_unused(folder)
-            return
-        folder = arguments.out or Path("results", f"{name}-shards")
-        if distributed:
-            if report := hosts.run_together(run, shard, folder):
-                _show(report, folder)
+            if folder is None:
+                stack.callback(files.remove_if_unused, folder := run.default_folder(name))
+            _show(run.complete(folder), folder)
+        elif distributed:
+            if outputs := hosts.run_together(run, shard, folder):
+                _show(outputs, folder)
         elif run.is_finished(folder):
             _say(f"This run is already finished in {folder}")
         else:
@@ -85,10 +94,9 @@ def _merge(arguments: argparse.Namespace) -> None:
         _show(shards.merge(arguments.shards, folder, overwrite=arguments.overwrite, say=_say), folder)
 
 
-def _show(report: Outputs, folder: Path) -> None:
-    print(next(iter(report.tables.values())))
-    names = [RESULTS, *(f"{name}.csv" for name in report.tables), *(f"{name}.png" for name in report.figures)]
-    _say(f"\nIn {folder}: {', '.join(names)}")
+def _show(outputs: Outputs, folder: Path) -> None:
+    print(next(iter(outputs.tables.values())))
+    _say(f"\nIn {folder}: {', '.join(read_written(folder)['files'])}")
 
 
 class _Terminated(KeyboardInterrupt):
@@ -108,7 +116,10 @@ def _sigterm_as_interrupt() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with `argv`, by default the process's own arguments, and return its exit status."""
     arguments = _parser().parse_args(argv)
+    if argv is None:
+        gc.freeze()  # what the imports made lasts as long as the process, so need not be searched for garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label must not fail a finished run
     try:

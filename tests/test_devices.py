@@ -1,15 +1,18 @@
 """Any number of devices, shards or hosts gives the results of one plain run."""
 
+import contextlib
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import jax
 import numpy as np
 import processes
+import psutil
 import pytest
 from processes import STUDY, assert_same_run, error_line, exit_code
 
@@ -176,24 +179,34 @@ def test_two_hosts(slurm):
     """Under Slurm's variables they share a run. Given addresses, they find that their seeds differ."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    hosts = []
+    hosts, deadline = [], time.monotonic() + 120
     for rank in (0, 1):
-        variables = {"JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}", "JAX_PLATFORMS": "cpu"}
+        variables = {"JAX_PLATFORMS": "cpu"}
         options = [f"--coordinator=127.0.0.1:{port}", f"--shard={rank + 1}/2", f"--set=seed={rank}"]
         if slurm:
             task = {"JOB_ID": 1, "STEP_NODELIST": "127.0.0.1", "NTASKS": 2, "PROCID": rank, "LOCALID": rank}
             variables |= {f"SLURM_{name}": str(value) for name, value in task.items()}
-            variables["JAX_COORDINATOR_ADDRESS"], options = f"127.0.0.1:{port}", []
+            variables |= {
+                f"JAX_COORDINATOR_{name}": f"127.0.0.1:{port}" for name in ("ADDRESS", "BIND_ADDRESS")
+            }
+            options = []
         variables["no_grpc_proxy"] = "127.0.0.1"
         command = [sys.executable, "-m", "jaxbandits", "run", "plain.toml", "--out=two", "--distributed"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         hosts.append(subprocess.Popen(command + options, env=os.environ | variables, **pipes))
     try:
-        logs = [host.communicate(timeout=120)[0] for host in hosts]
+        listening = set()
+        while hosts[0].poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(psutil.Error):
+                sockets = psutil.Process(hosts[0].pid).net_connections()
+                listening |= {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
+            time.sleep(0.02)
+        logs = [host.communicate(timeout=30)[0] for host in hosts]
     finally:
         for host in hosts:
             host.kill()
     assert [host.returncode for host in hosts] == [0 if slurm else 1] * 2, logs
+    assert {(ip.removeprefix("::ffff:"), at) for ip, at in listening} == {("127.0.0.1", port)}
     if slurm:
         assert ["Wrote shard 1/2" in logs[0], "Wrote shard 2/2" in logs[1]] == [True, True]
         assert_same_run("two", "whole")
@@ -205,13 +218,16 @@ def test_two_hosts(slurm):
     ("script", "options"), [("array", "--device gpu --shard 3/8"), ("hosts", "--device gpu --distributed")]
 )
 def test_slurm_scripts_build_the_command(script, options, tmp_path):
-    for name, body in {"jaxbandits": 'echo "$@"', "srun": 'shift; exec "$@"'}.items():
+    for name, body in {
+        "jaxbandits": 'echo "$@"',
+        "srun": 'test "$2" = --cpus-per-task=4 && shift 2 && exec "$@"',
+    }.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}")
         (tmp_path / name).chmod(0o755)
     variables = {
         f"SLURM_ARRAY_TASK_{name}": value for name, value in (("ID", "2"), ("MIN", "0"), ("COUNT", "8"))
     }
-    variables["PATH"] = f"{tmp_path}:{os.defpath}"
+    variables |= {"PATH": f"{tmp_path}:{os.defpath}", "SLURM_CPUS_PER_TASK": "4"}
     path = Path(__file__).parents[1] / f"experiments/slurm/{script}.sbatch"
     printed = subprocess.check_output(["bash", path, "gambler", "out", "--quiet"], env=variables, text=True)
     assert printed == f"run gambler --out out {options} --quiet\n"

@@ -2,7 +2,8 @@
 
 A page's blocks run in order, in one namespace and one empty folder:
 
-- `python` is executed;
+- `python` is executed, and saved if its first line is a comment such as `# mine.py`;
+- `csv NAME` is saved under that name;
 - `text output` must be what the `python` block before it printed;
 - `toml` is parsed, and read as a study if it has a `kind`, or an `env` and `policies`. If its first line
   is a comment such as `# coins.toml`, later blocks find it under that name.
@@ -39,7 +40,11 @@ def run_examples(page, capsys):
     text, namespace, printed = page.read_text(encoding="utf-8"), {"__name__": "__main__"}, None
     for block in FENCED.finditer(text):
         body, line = textwrap.dedent(block["body"]), text.count("\n", 0, block.start("body"))
-        if block["kind"] == "python":
+        if block["kind"].startswith("csv "):
+            Path(block["kind"].removeprefix("csv ")).write_text(body, encoding="utf-8")
+        elif block["kind"] == "python":
+            if named := re.match(r"# (\S+\.py)\n", body):
+                Path(named[1]).write_text(body, encoding="utf-8")
             exec(compile("\n" * line + body, page, "exec"), namespace)
             printed = capsys.readouterr().out
         elif block["kind"] == "text output":

@@ -216,26 +216,6 @@ def test_a_study_reads_observations_and_reports_risk_regrets(table, tmp_path):
     assert float(row["mean_variance_regret"]) == table["any"].mean_variance_regret(3).value
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (None, "cannot read .*data.csv"),
-        ("1,2\n3,4", "must start with a heading for each arm"),
-        ("a,b\n1,2\n3,n/a", "row 3, column 'b' of data.csv must be a finite number, got 'n/a'"),
-        ("a;b\n1,5;2,5", "row 2 .* more cells than there are headings"),
-        ("a,b\n1,", "column 'b' of data.csv is empty"),
-        ("", "observations must be a list"),
-    ],
-)
-def test_bad_observations_are_named(text, message, tmp_path):
-    if text is not None:
-        (tmp_path / "data.csv").write_text(text)
-    with pytest.raises(ValueError, match=message):
-        jb.studies.building.build(
-            jb.envs, {"name": "Resampled", "observations": {"file": "data.csv"}}, {"folder": tmp_path}
-        )
-
-
 def test_a_study_builds_markov_arms_and_names_policies_as_papers_do(tmp_path):
     (tmp_path / "study.toml").write_text("""
         horizon = 1

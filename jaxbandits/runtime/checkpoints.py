@@ -17,6 +17,7 @@ from jaxbandits.runtime.parts import Ledger
 from jaxbandits.storage import files
 
 RECORD = "run.json"
+_WRITTEN = "written"
 _LEAST_SECONDS, _MOST_SECONDS = 1.0, 300.0  # between saves
 _SHARE_AT_RISK = 0.1  # of the time so far
 _SHARE_FOR_SAVING = 0.02
@@ -24,6 +25,21 @@ _SHARE_FOR_SAVING = 0.02
 
 def read_record(folder: Path) -> dict[str, Any] | None:
     """What the run in `folder` was asked to do, if there is one."""
+    record = _read(folder)
+    return record and {key: item for key, item in record.items() if key != _WRITTEN}
+
+
+def read_written(folder: Path) -> dict[str, Any]:
+    """What the record in `folder` says of the run's output, such as its `files`. It is never compared."""
+    return (_read(folder) or {}).get(_WRITTEN, {})
+
+
+def write_record(folder: Path, record: dict[str, Any], written: dict[str, Any] | None = None) -> None:
+    with files.atomic_write(folder / RECORD, overwrite=True) as file:
+        file.write(json.dumps(record | ({_WRITTEN: written} if written else {}), indent=1).encode())
+
+
+def _read(folder: Path) -> dict[str, Any] | None:
     try:
         return dict(json.loads((folder / RECORD).read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
@@ -35,14 +51,16 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 def difference(theirs: Any, ours: Any, name: str = "") -> str | None:
     """The first setting in which two records differ, in words."""
     if isinstance(theirs, dict) and isinstance(ours, dict):
-        if list(theirs) == list(ours):
-            found = (difference(theirs[key], ours[key], f"{name}.{key}") for key in ours)
-            return next(filter(None, found), None)
+        found = (difference(theirs[key], ours[key], f"{name}.{key}") for key in ours if key in theirs)
+        if change := next(filter(None, found), None):
+            return change
         theirs, ours = list(theirs), list(ours)
     if isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
         found = (difference(*pair, f"{name}[{i}]") for i, pair in enumerate(zip(theirs, ours, strict=True)))
         return next(filter(None, found), None)
     name = name.replace(".fields", "").removeprefix(".").removeprefix("settings.")
+    if name.startswith("digest.") and theirs != ours:
+        return f"{name.removeprefix('digest.')} was edited: its digest is {theirs:.12}, not {ours:.12}"
     return None if theirs == ours else f"{name} is {theirs!r:.200}, not {ours!r:.200}"
 
 
@@ -76,8 +94,7 @@ class Checkpoint(Ledger):
             self.earlier, self.begun, self.resumed = {}, {}, False
         if not self.resumed:
             discard(folder)
-            with files.atomic_write(folder / RECORD, overwrite=True) as file:
-                file.write(json.dumps(record, indent=1).encode())
+            write_record(folder, record)
         files.remove_drafts(folder, RECORD, "*.npz")
         self._started = time.monotonic()
         self._due = self._started + _LEAST_SECONDS

@@ -39,8 +39,6 @@ def describe_devices() -> str:
 
 def require_backend(backend: str | None) -> None:
     """Start JAX, and refuse any backend but `backend`. Left alone, it would do without a missing GPU."""
-    if backend == "cpu":
-        jax.config.update("jax_platforms", "cpu")
     try:
         found = jax.default_backend()
     except (RuntimeError, AssertionError) as error:

@@ -1,16 +1,17 @@
 """What every kind of study shares."""
 
 import abc
-import copy
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import pydantic
-from matplotlib.figure import Figure
 
 from jaxbandits.runtime.parts import Work
 from jaxbandits.storage.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def _refuse_booleans(value: Any) -> Any:
@@ -25,7 +26,7 @@ def _as_list(value: Any) -> list:
     return value if isinstance(value, list) else [value]
 
 
-listed = pydantic.BeforeValidator(_as_list)  #: a lone value stands for a list of one
+listed = pydantic.BeforeValidator(_as_list)  # a lone value stands for a list of one
 Whole = Annotated[int, pydantic.BeforeValidator(_refuse_booleans)]
 Count = Annotated[Whole, pydantic.Field(ge=1)]
 Number = Annotated[pydantic.FiniteFloat, pydantic.BeforeValidator(_refuse_booleans)]
@@ -34,14 +35,19 @@ Number = Annotated[pydantic.FiniteFloat, pydantic.BeforeValidator(_refuse_boolea
 class Section(pydantic.BaseModel):
     """A table of a study file. Unknown keys are errors."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Outputs(NamedTuple):
-    """Tables and figures by file name. The first table is the one to print."""
+    """What a study writes beside its results.
+
+    Attributes:
+        tables: each `Table` by its file's name, less `.csv`. The first is the one that the command prints.
+        figures: each matplotlib figure by its file's name, less the ending.
+    """
 
     tables: dict[str, Table]
-    figures: dict[str, Figure]
+    figures: dict[str, "Figure"]
 
 
 class Input(NamedTuple):
@@ -52,30 +58,38 @@ class Input(NamedTuple):
 
 
 class Study(Section):
-    """A checked experiment. Its work comes in parts, so that it can be resumed and shared among machines."""
+    """A checked experiment. Its work comes in parts, so that it can be resumed and shared among machines.
 
-    _source: dict[str, Any] = pydantic.PrivateAttr()
+    Attributes:
+        formats: those in which to write figures and tables, besides PNG and CSV.
+    """
 
-    @pydantic.model_validator(mode="wrap")
-    @classmethod
-    def _keep_source(
-        cls, table: Any, build: pydantic.ModelWrapValidatorHandler[Self], info: pydantic.ValidationInfo
-    ) -> Self:
-        study, folder = build(table), (info.context or {}).get("folder", ".")
-        study._source = {"kind": cls.__name__, "table": copy.deepcopy(table), "folder": str(folder)}
-        return study
+    # Keys that only shape tables and figures, so that changing one repeats no work.
+    presentation_keys: ClassVar[tuple[str, ...]] = ("formats",)
+    # Any others that `report` reads. Shards carry both sorts, so that merging them builds no study.
+    report_keys: ClassVar[tuple[str, ...]] = ()
+
+    formats: Annotated[list[Literal["pdf", "svg", "md", "tex"]], listed] = []
+    _source: Any = None
+    _inputs: dict[str, Input] = pydantic.PrivateAttr(default_factory=dict)
+
+    @pydantic.model_validator(mode="after")
+    def _keep_inputs(self, info: pydantic.ValidationInfo) -> Self:
+        self._inputs = (info.context or {}).get("inputs", {})
+        return self
 
     @property
-    def source(self) -> dict[str, Any]:
-        """What the study was read from. Shards carry it, so that merging them needs no study file."""
-        return self._source
+    def inputs(self) -> dict[str, Input]:
+        """The files of data and code that it has read, by the names that it gives them."""
+        return self._inputs
 
-    @staticmethod
-    def from_source(source: dict[str, Any]) -> "Study":
-        kinds = {cls.__name__: cls for cls in Study.__subclasses__()}
-        return kinds[source["kind"]].model_validate(
-            source["table"], context={"folder": Path(source["folder"])}
-        )
+    def settings(self) -> dict[str, Any]:
+        """The keys that its results depend on."""
+        return {key: value for key, value in self if key not in self.presentation_keys}
+
+    def presentation(self) -> dict[str, Any]:
+        """The keys that only shape its tables and figures."""
+        return {key: getattr(self, key) for key in self.presentation_keys}
 
     @abc.abstractmethod
     def work(self) -> AbstractContextManager[Work]:
@@ -85,7 +99,19 @@ class Study(Section):
     def report(self, results: Any) -> Outputs:
         """The tables and figures of what `run` returned."""
 
+    def introduction(self) -> str:
+        """What the user should see before a run, to tell whether their data were read as they meant."""
+        return ""
+
     def run(self, *, progress: bool = True) -> Any:
-        """The study's results, with a `save` method."""
+        """Run the study, and write nothing.
+
+        Args:
+            progress: show progress after a second.
+
+        Returns:
+            Its results, with a `save` method: a `Comparison`, `Sweep`, `Tuned`, `ProblemResults` or
+            `SwitchingResults`.
+        """
         with self.work() as work:
             return work.run(progress=progress)

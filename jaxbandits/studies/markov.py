@@ -41,7 +41,7 @@ class SwitchingStudy(Study):
     def work(self) -> Iterator[Work]:
         check_memory(160 * self.arms * self.states**2, f"states = {self.states}")
         with float64():
-            yield switching_work(**{key: value for key, value in self if key != "figures"})
+            yield switching_work(**self.settings())
 
     def report(self, results: SwitchingResults) -> Outputs:
         figures = {}

@@ -1,57 +1,100 @@
 """A user's observations, from a CSV file that a study names."""
 
-import csv
-from pathlib import Path
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
+import numpy as np
 import pydantic
 
-from jaxbandits.studies.base import Section, listed
+from jaxbandits import envs
+from jaxbandits.core.fields import Parameterized
+from jaxbandits.core.modules import given
+from jaxbandits.storage.data_files import DataFile
+from jaxbandits.storage.tables import Table
+from jaxbandits.studies.base import listed
+from jaxbandits.studies.inputs import CsvFile
 
-_NUMBERS = pydantic.TypeAdapter(dict[int, pydantic.FiniteFloat])
+_MOST_ARMS_SHOWN = 40
 
 
-class ObservationsFile(Section):
-    """`{ file = "yields.csv" }`: headings, then a column for each arm. Empty cells are skipped."""
+class _Frame(dict):
+    """Columns whose rows belong together, which `Resampled` examines as it would a data frame."""
 
-    file: Path
-    columns: Annotated[list[str] | None, listed] = None  #: the headings to use, in order; by default, all
+    @property
+    def columns(self) -> list[str]:
+        return list(self)
 
-    def read(self, folder: Path) -> list[list[float]]:
-        path = folder / self.file
+
+class ObservationsFile(CsvFile):
+    """`{ file = "yields.csv" }`: a column for each arm, or a row for each observation.
+
+    Attributes:
+        columns: the arms, in order; by default, all.
+        arm, reward: where each row is one observation, the headings of its arm and its reward.
+    """
+
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
+
+    columns: Annotated[list[str] | None, listed] = None
+    arm: str | None = None
+    reward: str | None = None
+
+    def resampled(self) -> envs.Resampled:
+        """`Resampled` groups and names the arms, drops missing values, and refuses what is no arm."""
+        if (self.arm is None) != (self.reward is None) or (self.arm is not None and self.arm == self.reward):
+            raise ValueError("arm and reward must name two different columns")
+        data = self.read()
+        if self.arm is None or self.reward is None:
+            frame = self._wide(data)
+        else:
+            frame = _Frame({self.arm: _labels(data.text(self.arm))} | data.numbers([self.reward]))
         try:
-            with path.open(encoding="utf-8-sig", newline="") as file:
-                headings, *rows = [[cell.strip() for cell in row] for row in csv.reader(file)] or [[]]
-        except (OSError, UnicodeDecodeError, csv.Error) as error:
-            raise ValueError(f"cannot read {path} as UTF-8 CSV: {error}") from error
-        for number, row in enumerate(rows, 2):
-            if any(row[len(headings) :]):
-                raise ValueError(f"row {number} of {path} has more cells than there are headings")
-        if self.columns is None and not all(name and _is_text(name) for name in headings):
+            return envs.Resampled(frame, self.columns, arm=self.arm, reward=self.reward)
+        except ValueError as error:
+            raise ValueError(f"{self.file}: {error}") from error
+
+    def by_arm(self) -> list[np.ndarray]:
+        """Each arm's numbers in the file's order, for any class but `Resampled`."""
+        if self.arm is not None or self.reward is not None:
+            env = self.resampled()
+            return np.split(env.observations, np.cumsum(env.counts)[:-1])
+        self.resampled()  # to refuse what is no arm
+        return [column[~np.isnan(column)] for column in self._wide(self.read()).values()]
+
+    def _wide(self, data: DataFile) -> _Frame:
+        if self.columns is not None:
+            return _Frame(data.numbers(self.columns))
+        if any(re.fullmatch(r"[+-]?[\d.,]+(e[+-]?\d+)?|true|false", name, re.I) for name in data.headings):
             raise ValueError(
-                f"{path} must start with a heading for each arm, got {headings}; "
+                f"{self.file} must start with a heading for each arm, got {data.headings!r:.200}; "
                 "if these are headings, list those to use under the key columns"
             )
-        return [self._column(name, headings, rows) for name in self.columns or headings]
-
-    def _column(self, name: str, headings: list[str], rows: list[list[str]]) -> list[float]:
-        if headings.count(name) != 1:
-            raise ValueError(f"{self.file} must have one column named {name!r}; its headings are {headings}")
-        at = headings.index(name)
-        cells = {number: row[at] for number, row in enumerate(rows, 2) if at < len(row) and row[at]}
-        if not cells:
-            raise ValueError(f"column {name!r} of {self.file} is empty")
         try:
-            return list(_NUMBERS.validate_python(cells).values())
-        except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            where = f"row {first['loc'][0]}, column {name!r} of {self.file}"
-            raise ValueError(f"{where} must be a finite number, got {first['input']!r}") from None
+            return _Frame(data.numbers(data.headings))
+        except ValueError as error:
+            raise ValueError(
+                f"{error}. If a column is no arm, list the arms as columns = [...]; or, where each row is "
+                'one observation, name its two columns as arm = "..." and reward = "..."'
+            ) from error
 
 
-def _is_text(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return True
-    return False
+def _labels(cells: list[str]) -> np.ndarray:
+    """Numbered arms are numbers, so that arm 10 follows arm 9."""
+    if all(re.fullmatch(r"(0|[1-9]\d{0,8})?", cell) for cell in cells):
+        return np.array([float(cell or "nan") for cell in cells])
+    return np.array([cell or None for cell in cells], object)
+
+
+def arms_read(module: Any) -> list[Table]:
+    """The names, counts and means of the observations in an environment, or in those that it wraps."""
+    if not isinstance(module, envs.Resampled):
+        inner = [each for each in given(module).values() if isinstance(each, Parameterized)]
+        return [table for each in inner for table in arms_read(each)]
+    arms = zip(
+        module.arm_names or range(module.num_arms), module.counts, np.asarray(module.means), strict=True
+    )
+    rows = [
+        {"arm": str(name), "observations": int(count), "mean": f"{mean:.6g}"} for name, count, mean in arms
+    ]
+    more = len(rows) - _MOST_ARMS_SHOWN
+    return [Table(rows[:_MOST_ARMS_SHOWN], notes=[f"And {more} more arms."] * (more > 0))]

@@ -12,33 +12,42 @@ from typing import Any
 import pydantic
 
 from jaxbandits.studies.base import Study
-from jaxbandits.studies.markov import MarkovStudy, SwitchingStudy
-from jaxbandits.studies.simulation import SimulationStudy
-from jaxbandits.studies.tuning import TuningStudy
+from jaxbandits.studies.kinds import KINDS, study_class
 
 _PRESETS = resources.files(__package__) / "presets"
-_KINDS: dict[str, type[Study]] = {
-    "simulation": SimulationStudy,
-    "switching": SwitchingStudy,
-    "markov": MarkovStudy,
-    "tuning": TuningStudy,
-}
+_MOST_DEPTH = 32
+_TOO_DEEP = f"has tables or lists nested more than {_MOST_DEPTH} deep"
 
 
 def presets() -> list[str]:
-    """The names of the studies that come with the package."""
+    """The studies that come with the package.
+
+    Returns:
+        Their names, which `read` and the command take in place of a file.
+    """
     return sorted(
         entry.name.removesuffix(".toml") for entry in _PRESETS.iterdir() if entry.name.endswith(".toml")
     )
 
 
 def read(source: str | PathLike, settings: Iterable[str] = ()) -> Study:
-    """A preset by name, or a TOML file. Each of `settings`, such as `env.budget=5`, overrides a key."""
+    """Read and check a study. This reads the data files, and runs the Python files, that it names.
+
+    Args:
+        source: a TOML file, or the name of a preset.
+        settings: overrides, each written as for `--set`, such as `"env.budget=5"`.
+
+    Returns:
+        The study, with its keys as attributes. Its `run()` returns the results; `studies.run` also
+        writes them to a folder.
+    """
     file = _PRESETS / f"{source}.toml" if source in presets() else Path(source)
     if not file.is_file():
         raise FileNotFoundError(f"{source} is neither a file nor a preset ({', '.join(presets())})")
     try:
         table = tomllib.loads(text := file.read_text(encoding="utf-8-sig"))
+    except RecursionError:
+        raise ValueError(f"{source} {_TOO_DEEP}") from None
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{source} is not UTF-8 text, as TOML requires; save it as UTF-8 ({error})"
@@ -48,16 +57,25 @@ def read(source: str | PathLike, settings: Iterable[str] = ()) -> Study:
         raise ValueError(": ".join([f"{source} is not valid TOML: {error}", *map(repr, lines)])) from error
     for setting in settings:
         _override(table, setting)
+    if _is_deeper(table, _MOST_DEPTH):
+        raise ValueError(f"{source} {_TOO_DEEP}")
 
     if not table.keys() & {"kind", "env"}:
-        raise ValueError(f"{source} needs an env to simulate, or a kind: {', '.join(_KINDS)}")
-    kind = str(table.pop("kind", "simulation"))
-    if kind.casefold() not in _KINDS:
-        raise ValueError(f"kind must be one of {', '.join(_KINDS)}, got {kind!r}")
+        raise ValueError(f"{source} needs an env to simulate, or a kind: {', '.join(KINDS)}")
+    kind = study_class(str(table.pop("kind", "simulation")))
     try:
-        return _KINDS[kind.casefold()].model_validate(table, context={"folder": Path(str(file)).parent})
+        study = kind.model_validate(table, context={"folder": Path(str(file)).parent})
+        study._source = table, str(Path(str(file)).parent.absolute())
+        return study
     except pydantic.ValidationError as error:
         raise ValueError("; ".join(map(_explain, error.errors()[:3]))) from None
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_is_deeper(item, depth - 1) for item in items)
 
 
 def _override(table: dict[str, Any], setting: str) -> None:
@@ -66,6 +84,8 @@ def _override(table: dict[str, Any], setting: str) -> None:
         raise ValueError(f"a setting must read key=value, got {setting!r}")
     try:
         value = tomllib.loads(f"value = {text}")["value"]
+    except RecursionError:
+        raise ValueError(f"the setting of {key} {_TOO_DEEP}") from None
     except tomllib.TOMLDecodeError:
         value = text.strip()  # the shell has eaten the quotes of a word
     *parents, last = (part.strip() for part in key.split("."))

@@ -1,11 +1,13 @@
 """Running a study into a folder.
 
-While a run lasts, its folder holds `checkpoint/`. Once every result is written, the run's record moves
-from there into the folder itself: that one rename is what makes a run finished.
+While a run lasts, its folder holds `checkpoint/`. Once results.npz is written, the run's record moves
+from there into the folder itself: that one rename is what makes a run finished. Tables and figures follow,
+and can be made again from results.npz.
 """
 
 import contextlib
 import hashlib
+import importlib
 import itertools
 from collections.abc import Callable, Iterator
 from os import PathLike
@@ -16,20 +18,35 @@ import pydantic
 
 from jaxbandits.core.modules import describe
 from jaxbandits.loading import load
-from jaxbandits.plots.style import save_figure
-from jaxbandits.runtime.checkpoints import RECORD, Checkpoint, difference, discard, read_record, saved_files
+from jaxbandits.runtime import checkpoints
+from jaxbandits.runtime.checkpoints import RECORD, Checkpoint, difference, discard, read_record, write_record
 from jaxbandits.runtime.machine import describe_devices
 from jaxbandits.runtime.parts import Work, origin
 from jaxbandits.storage import files
 from jaxbandits.studies.base import Outputs, Study
-
-RESULTS, CHECKPOINT = "results.npz", "checkpoint"
+from jaxbandits.studies.outputs import (
+    CHECKPOINT,
+    RESULTS,
+    earlier_files,
+    present,
+    refuse_to_replace,
+    usual_files,
+)
 
 
 def run(study: Study, folder: str | PathLike, *, overwrite: bool = False, progress: bool = True) -> Outputs:
-    """Run `study`, and write results.npz, its tables as CSV and its figures as PNG into `folder`.
+    """Run a study, and write results.npz, run.json, its tables and its figures, as the command does.
 
-    If the same run was interrupted there it resumes, and if it is finished it is only read.
+    If the same run was interrupted in `folder` it resumes, and if it is finished it is only read.
+
+    Args:
+        study: what `read` returned.
+        folder: where to write. It is made if need be.
+        overwrite: replace an earlier run there, which is otherwise an error. Other files are kept.
+        progress: show progress after a second.
+
+    Returns:
+        Its `tables` and `figures`, each a dictionary by name.
     """
     with prepare(study, overwrite=overwrite, progress=progress) as prepared:
         return prepared.complete(Path(folder))
@@ -40,11 +57,14 @@ def prepare(study: Study, **options: Any) -> Iterator["Run"]:
     """Check and divide a study, before any folder is touched. `options` are fields of `Run`."""
     with study.work() as work:
         names = "\n".join(part.name for part in work.parts)
-        record = {"study": type(study).__name__, "settings": describe(_fields(study))} | origin()
+        settings = {name: _fields(value) for name, value in study.settings().items()}
+        digests = {name: each.digest for name, each in study.inputs.items()}
+        record: dict[str, Any] = {"study": type(study).__name__} | origin()
         # Python's own version changes no number, and hosts often differ in it.
         record["versions"] = {name: number for name, number in record["versions"].items() if name != "python"}
+        record |= {"settings": describe(settings), "digest": digests}
         record["division into parts"] = hashlib.sha256(names.encode()).hexdigest()[:16]
-        yield Run(study, work, record, **options)
+        yield Run(study, work, record, [each.path for each in study.inputs.values()], **options)
 
 
 def _fields(value: Any) -> Any:
@@ -54,29 +74,52 @@ def _fields(value: Any) -> Any:
 
 
 class Run(NamedTuple):
+    """A study that is ready to be computed, or to be joined from shards.
+
+    Attributes:
+        study: it makes the tables and figures.
+        work: its parts.
+        record: all that its results depend on.
+        inputs: the files that it has read, which it must leave as they are.
+        overwrite: whether it may replace another run.
+        progress: whether to show progress.
+        say: takes each line for the user.
+    """
+
     study: Study
     work: Work
-    record: dict[str, Any]  #: all that its results depend on
+    record: dict[str, Any]
+    inputs: list[Path]
     overwrite: bool = False
     progress: bool = False
     say: Callable[[str], None] = lambda line: None
 
     def default_folder(self, name: str) -> Path:
         """Where this run was interrupted, or else the first unused of results/NAME, results/NAME-2, ..."""
-        Path("results").mkdir(exist_ok=True)
+        files.make_folder(Path("results"))
         for folder in sorted(Path("results").iterdir()):
             # Folders that are damaged, in use or someone else's are passed over.
             with contextlib.suppress(ValueError, OSError):
-                ours = folder.name.startswith(name) and not (folder / RECORD).exists()
-                if ours and not difference(read_record(folder / CHECKPOINT), self.record):
-                    with files.locked(folder):
+                unfinished = folder.name.startswith(name) and not (folder / RECORD).exists()
+                if unfinished and (record := read_record(folder / CHECKPOINT)):
+                    if not (obstacle := self._obstacle(folder, record)):
                         return folder
+                    self.say(f"Not resuming in {folder}: {obstacle}")
         folder, numbers = Path("results", name), itertools.count(2)
         while True:
             with contextlib.suppress(FileExistsError):
                 folder.mkdir()
                 return folder
             folder = folder.with_name(f"{name}-{next(numbers)}")
+
+    def _obstacle(self, folder: Path, record: dict[str, Any]) -> str | None:
+        if change := difference(record, self.record):
+            return f"its {change}"
+        try:
+            with files.locked(folder):
+                return None
+        except BlockingIOError as error:
+            return str(error)
 
     def complete(self, folder: Path, join: Callable[[], Any] | None = None) -> Outputs:
         """Fill `folder`, with results computed here, or else with those that `join` returns."""
@@ -85,18 +128,17 @@ class Run(NamedTuple):
                 self.say(f"This run is already finished in {folder}; --overwrite repeats it")
                 if not (folder / CHECKPOINT / RECORD).exists():
                     discard(folder / CHECKPOINT)  # it may have been killed while tidying up
-                return self._write_report(load(folder / RESULTS), folder, overwrite=False)
-            with self.checkpoint(folder / CHECKPOINT) as checkpoint:
-                results = join() if join else self.compute(self.work, checkpoint)
-                (folder / RECORD).unlink(missing_ok=True)
-                files.remove_drafts(folder, RESULTS, "*.csv", "*.png")
-                results.save(folder / RESULTS, overwrite=True)
-                report = self._write_report(results, folder, overwrite=True)
-                (checkpoint.folder / RECORD).replace(folder / RECORD)
-                return report
+                results = load(folder / RESULTS)
+            else:
+                earlier = earlier_files(folder)
+                with self.checkpoint(folder / CHECKPOINT) as checkpoint:
+                    results = join() if join else self.compute(_importing_plots(self.work), checkpoint)
+                    self._finish(earlier, results, folder)
+            return present(self.study, results, folder, self.inputs, overwrite=self.overwrite)
 
     def is_finished(self, folder: Path) -> bool:
         """Whether `folder` holds this run's results. Any others are refused, unless they may be replaced."""
+        refuse_to_replace(self.inputs, folder, earlier_files(folder) + usual_files(self.record, folder))
         if self.overwrite:
             return False
         finished = read_record(folder)
@@ -107,7 +149,7 @@ class Run(NamedTuple):
         patterns = "*.npz", "*.csv", "*.png", RECORD
         for path in itertools.chain(*map(folder.glob, patterns)):
             if not path.match("shard-*-of-*.npz"):
-                ours = finished is not None and list(finished) == list(self.record)
+                ours = finished is not None and "division into parts" in finished
                 found = f"a run whose {difference(finished, self.record)}" if ours else path.name
                 raise FileExistsError(
                     f"{folder} already holds {found}; choose another folder, or --overwrite"
@@ -124,7 +166,7 @@ class Run(NamedTuple):
             if isinstance(error, KeyboardInterrupt | OSError):
                 with contextlib.suppress(OSError):  # the disk may be what failed
                     checkpoint.save()
-            if not saved_files(folder) and not (folder.parent / RESULTS).exists():
+            if not checkpoints.saved_files(folder) and not (folder.parent / RESULTS).exists():
                 discard(folder)
             raise
         discard(folder)
@@ -136,13 +178,21 @@ class Run(NamedTuple):
             self.say(f"Resuming from {checkpoint.folder}, with {1 - left:.1%} done")
         return work.run(progress=self.progress, ledger=checkpoint)
 
-    def _write_report(self, results: Any, folder: Path, *, overwrite: bool) -> Outputs:
-        """Without `overwrite`, only the files that are missing."""
-        report = self.study.report(results)
-        for name, table in report.tables.items():
-            with contextlib.suppress(FileExistsError):
-                table.to_csv(folder / f"{name}.csv", overwrite=overwrite)
-        for name, figure in report.figures.items():
-            with contextlib.suppress(FileExistsError):
-                save_figure(figure, folder / f"{name}.png", overwrite=overwrite)
-        return report
+    def _finish(self, earlier: list[str], results: Any, folder: Path) -> None:
+        """At every step, one of the two records lists each file that a run has left here."""
+        write_record(folder / CHECKPOINT, self.record, {"files": list(dict.fromkeys([RESULTS, *earlier]))})
+        (folder / RECORD).unlink(missing_ok=True)
+        results.save(folder / RESULTS, overwrite=True)
+        for name in set(earlier) - {RESULTS}:
+            (folder / name).unlink(missing_ok=True)
+        (folder / CHECKPOINT / RECORD).replace(folder / RECORD)
+
+
+def _importing_plots(work: Work) -> Work:
+    """Import matplotlib in the thread that only waits, once the workers have begun."""
+
+    def assemble(*arguments: Any) -> Any:
+        importlib.import_module("jaxbandits.plots")
+        return work.assemble(*arguments)
+
+    return work._replace(assemble=assemble)

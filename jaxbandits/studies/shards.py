@@ -1,20 +1,25 @@
 """A study shared among jobs: shard I of N computes every Nth part, and merging puts them back in order."""
 
+import pkgutil
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxbandits.runtime.checkpoints import difference
 from jaxbandits.runtime.machine import versions
-from jaxbandits.runtime.parts import origin
+from jaxbandits.runtime.parts import Work, origin
 from jaxbandits.storage import files
-from jaxbandits.studies.base import Outputs, Study
-from jaxbandits.studies.running import CHECKPOINT, Run, prepare
+from jaxbandits.studies.base import Outputs
+from jaxbandits.studies.kinds import ASSEMBLERS, kind_of, study_class
+from jaxbandits.studies.outputs import CHECKPOINT
+from jaxbandits.studies.running import Run
 
 
 class Shard(NamedTuple):
-    number: int  #: from 1
+    """Share `number` of `total`, counted from 1."""
+
+    number: int
     total: int
 
     @classmethod
@@ -37,8 +42,8 @@ class Shard(NamedTuple):
         return folder / f"{CHECKPOINT}-{self.number}-of-{self.total}"
 
 
-def run_shard(run: Run, shard: Shard, folder: Path, when_ready: Callable[[], None] = lambda: None) -> None:
-    """Write one shard's file. `when_ready` is called once the folder is accepted, before any work."""
+def run_shard(run: Run, shard: Shard, folder: Path) -> None:
+    """Write one shard's file. It carries all that `merge` needs, which therefore reads no other file."""
     study, work, path = run.study, run.work, shard.file(folder)
     with files.locked(folder, path.stem):
         if path.exists() and not run.overwrite:
@@ -47,23 +52,34 @@ def run_shard(run: Run, shard: Shard, folder: Path, when_ready: Callable[[], Non
                     f"{path} is of a run whose {change}; choose another folder, or --overwrite"
                 )
             run.say(f"Shard {shard} is already finished in {path}")
-            return when_ready()
+            return
         with run.checkpoint(shard.checkpoint(folder)) as checkpoint:
             path.unlink(missing_ok=True)
             files.remove_drafts(folder, path.name)
-            when_ready()
             share = work._replace(
                 parts=work.parts[shard.number - 1 :: shard.total],
                 assemble=lambda plan, results, origin: list(results),
             )
-            contents = {"shard": shard, "record": run.record, "source": study.source, "origin": origin()}
+            contents = {"shard": shard, "record": run.record, "origin": origin()}
+            contents["study"] = {
+                "kind": kind_of(study),
+                "keys": study.presentation() | {key: getattr(study, key) for key in study.report_keys},
+                "introduction": study.introduction(),
+                "inputs": list(map(str, run.inputs)),
+                "assemble": work.assemble.__name__,
+                "plan": work.plan,
+                "source": study._source,
+            }
             contents["parts"] = run.compute(share, checkpoint)
             files.save_archive(path, "shard", contents, overwrite=True, pack=True)
             run.say(f"Wrote shard {shard} as {path}")
 
 
 def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Outputs:
-    """Join shard files, or folders of them, into what one whole run would write in `folder`."""
+    """Join shard files, or folders of them, into what one whole run would write in `folder`.
+
+    No user's code is imported, and no data file is read. `options` are fields of `Run`.
+    """
     paths = []
     for source in sources:
         found = sorted(source.glob("shard-*.npz")) if source.is_dir() else [source]
@@ -75,10 +91,18 @@ def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Outputs:
     # Any backend can join the parts, but another version of this library might read them differently.
     if change := difference(record["versions"]["jaxbandits"], versions()["jaxbandits"], "jaxbandits"):
         raise ValueError(f"cannot merge {paths[0]} here: its {change}")
-    with prepare(Study.from_source(shards[0]["source"]), **options) as run:
-        if change := difference(record["settings"], run.record["settings"]):
-            raise ValueError(f"a data file has changed since {paths[0]} was written: its {change}")
-        return join(run._replace(record=record), shards, folder)
+    saved = shards[0]["study"]
+    study = study_class(saved["kind"]).model_construct(**saved["keys"])
+    if saved["assemble"] in ASSEMBLERS:
+        work = Work([], "", pkgutil.resolve_name(ASSEMBLERS[saved["assemble"]]), saved["plan"])
+    else:
+        table, home = saved["source"]
+        with type(study).model_validate(table, context={"folder": home}).work() as work:
+            pass
+    run = Run(study, work, record, list(map(Path, saved["inputs"])), **options)
+    if saved["introduction"]:
+        run.say(saved["introduction"] + "\n")
+    return join(run, shards, folder)
 
 
 def join(run: Run, shards: list[dict[str, Any]], folder: Path) -> Outputs:
