@@ -89,7 +89,7 @@ def test_random_tables_are_read_exactly_or_refused():
         ("year,a,b,note\n2020,1,2,dry\n2021,3,5,", "columns = ['b', 'a']", {"b": [2, 5], "a": [1, 3]}),
         ("year,10\n2020,1\n2021,4", "columns = ['year', 10]", {"year": [2020, 2021], "10": [1, 4]}),
         ("day;plot;kg\nMo;b;1,5\nTu;NA;2\nWe;b;NA", "arm = 'plot'\nreward = 'kg'", {"NA": [2], "b": [1.5]}),
-        ("arm,reward\n10,1\n9,2\n10,4", "arm = 'arm'\nreward = 'reward'", {"9": [2], "10": [1, 4]}),
+        ("Arm,Reward\n10,1\n9,2\n10,4", "arm = 'arm'\nreward = 'reward'", {"9": [2], "10": [1, 4]}),
         ("k,x\na,1\nb,2\nc,4", "arm = 'k'\nreward = 'x'\ncolumns = ['c', 'a']", {"c": [4], "a": [1]}),
     ],
 )
@@ -125,6 +125,21 @@ def test_layouts_and_keys(text, keys, expected):
 def test_what_cannot_be_read_is_named(text, message):
     with pytest.raises(ValueError, match=message):
         env_of(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "message"),
+    [
+        ("year,a\n2020,1\n2021,2\nTotal,3", "columns = 'a'", "row 4 of data.csv, 'Total', is no observation"),
+        ("k,x\nnorth,1\nNorth,2", "arm = 'k'\nreward = 'x'", "the arms 'north' and 'North'"),
+        ("k,x\nnorth,1\n,2", "arm = 'k'\nreward = 'x'", "a reward but no arm"),
+        ("k,x\nnorth,1", "arm = 'k'", "arm and reward must name two different columns"),
+        ("k,x\nnorth,1", "columns = 'y'", r"one column named 'y'; its headings are \['k', 'x'\]"),
+    ],
+)
+def test_what_the_keys_cannot_read_is_named(text, keys, message):
+    with pytest.raises(ValueError, match=message):
+        env_of(text, keys)
 
 
 def test_a_missing_file_is_named(capsys):

@@ -38,14 +38,17 @@ class DataFile:
     decimal: str | None
 
     def text(self, heading: str) -> list[str]:
-        """One column's cells, as they were typed."""
+        """One column's cells, as they were typed. The case of `heading` counts only where it must."""
         heading = unicodedata.normalize("NFC", heading)
-        if self.headings.count(heading) != 1:
+        found = [at for at, name in enumerate(self.headings) if name == heading]
+        found = found or [
+            at for at, name in enumerate(self.headings) if name.casefold() == heading.casefold()
+        ]
+        if len(found) != 1:
             raise ValueError(
                 f"{self.path} must have one column named {heading!r}; its headings are {self.headings!r:.300}"
             )
-        at = self.headings.index(heading)
-        return [row[at] for row in self.rows.values()]
+        return [row[found[0]] for row in self.rows.values()]
 
     def numbers(self, headings: Iterable[str]) -> dict[str, np.ndarray]:
         """These columns as float64 arrays of shape [rows]. True is 1, False is 0, and a missing value NaN."""

@@ -1,6 +1,7 @@
 """A user's observations, from a CSV file that a study names."""
 
 import re
+import unicodedata
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from jaxbandits.studies.base import listed
 from jaxbandits.studies.inputs import CsvFile
 
 _MOST_ARMS_SHOWN = 40
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 class _Frame(dict):
@@ -44,10 +46,11 @@ class ObservationsFile(CsvFile):
         if (self.arm is None) != (self.reward is None) or (self.arm is not None and self.arm == self.reward):
             raise ValueError("arm and reward must name two different columns")
         data = self.read()
+        _check_rows(data)
         if self.arm is None or self.reward is None:
             frame = self._wide(data)
         else:
-            frame = _Frame({self.arm: _labels(data.text(self.arm))} | data.numbers([self.reward]))
+            frame = _Frame({self.arm: self._labels(data.text(self.arm))} | data.numbers([self.reward]))
         try:
             return envs.Resampled(frame, self.columns, arm=self.arm, reward=self.reward)
         except ValueError as error:
@@ -77,12 +80,28 @@ class ObservationsFile(CsvFile):
                 'one observation, name its two columns as arm = "..." and reward = "..."'
             ) from error
 
+    def _labels(self, cells: list[str]) -> np.ndarray:
+        """Numbered arms are numbers, so that arm 10 follows arm 9."""
+        labels, spellings = dict.fromkeys(cells), dict[str, str]()
+        if all(re.fullmatch(r"(0|[1-9]\d{0,8})?", label) for label in labels):
+            return np.array([float(cell or "nan") for cell in cells])
+        for label in labels if self.columns is None else ():
+            first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+            if first != label:
+                raise ValueError(
+                    f"{self.file} has the arms {first!r} and {label!r}; spell them alike, "
+                    "or if they are two arms, list all the arms under the key columns"
+                )
+        return np.array([cell or None for cell in cells], object)
 
-def _labels(cells: list[str]) -> np.ndarray:
-    """Numbered arms are numbers, so that arm 10 follows arm 9."""
-    if all(re.fullmatch(r"(0|[1-9]\d{0,8})?", cell) for cell in cells):
-        return np.array([float(cell or "nan") for cell in cells])
-    return np.array([cell or None for cell in cells], object)
+
+def _check_rows(data: DataFile) -> None:
+    """A spreadsheet's row of totals would pass for an observation, where its label's column is not read."""
+    if not data.rows:
+        raise ValueError(f"{data.path} has no rows below its headings")
+    number, (label, *_) = next(reversed(data.rows.items()))
+    if _SUMMARY.fullmatch(label) and data.text(data.headings[0]).count(label) == 1:
+        raise ValueError(f"row {number} of {data.path}, {label!r}, is no observation; delete it")
 
 
 def arms_read(module: Any) -> list[Table]:

@@ -70,7 +70,7 @@ class SimulationStudy(Study):
         tables = {"summary": results.table(self.columns, best=self.best, **levels)}
         if isinstance(results, Comparison):
             tables |= {"differences": results.differences(self.columns, **levels), "curves": results.curves()}
-            if next(iter(results.values())).arm_names:
+            if next(iter(results.values())).settings.get("arm_names"):
                 tables["arms"] = results.arm_table()
             return Outputs(tables, {"overview": overview(results)})
         if len(results.axes["policy"]) > 1:
