@@ -79,6 +79,15 @@ class Sample(NamedTuple):
         return _mean_with_skew(differences, reach)
 
 
+def averaged(samples: list[Sample]) -> Sample:
+    """Each episode's mean over several samples. Rates keep their bounds."""
+    if len(samples) == 1:
+        return samples[0]
+    reaches = np.array([Reach(0, 1) if each.values.dtype == bool else each.reach for each in samples], float)
+    reach = Reach(*reaches[:, :2].mean(axis=0), *reaches[:, 2:].max(axis=0) / len(samples))
+    return Sample(np.mean([each.values for each in samples], axis=0, dtype=float), reach)
+
+
 def rarity(seen: Any, count: int) -> Any:
     """1 for a kind of episode that was never seen, falling to 0 once it is common."""
     return np.maximum(1 - seen / min(_FEW, count / 2), 0)

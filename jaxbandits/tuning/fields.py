@@ -14,7 +14,7 @@ from jaxbandits.core.fields import Parameterized
 from jaxbandits.core.ranges import Range
 from jaxbandits.policies import BasePolicy
 
-Values = dict[str, Array]  #: by field name, such as "alpha" or "policy.alpha"
+Values = dict[str, Array]  # by field name, such as "alpha" or "policy.alpha"
 
 _FURTHEST = 12.0  # coordinates within this stay strictly inside their range in float32
 

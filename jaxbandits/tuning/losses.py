@@ -1,6 +1,6 @@
 """What tuning makes small."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Literal, get_args
 
 import equinox as eqx
@@ -9,10 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.envs import Environment
 from jaxbandits.policies import BestArm
+from jaxbandits.results.intervals import Reach, Sample
 from jaxbandits.results.result import Result
+from jaxbandits.results.snapshot import Snapshot
 from jaxbandits.results.yardsticks import has_means
 from jaxbandits.risk import RiskMeasure
 from jaxbandits.runs.simulation import simulate
@@ -30,10 +33,17 @@ _YARDSTICK_EPISODES = 20_000
 
 
 class Loss(eqx.Module):
-    """A number for a set of episodes, and each episode's part in it."""
+    """A number for a set of episodes, and each episode's part in it.
+
+    Attributes:
+        goal: the objective as the user gave it.
+        best_budget: Eq. 3's denominator.
+        code: stands for users' code in the goal, policy and environment, so that an edit compiles anew.
+    """
 
     goal: Any
-    best_budget: Array  # Eq. 3's denominator
+    best_budget: Array
+    code: Hashable = eqx.field(default=None, static=True)
 
     @classmethod
     def of(cls, goal: Goal, env: Environment, horizon: int) -> "Loss":
@@ -46,12 +56,11 @@ class Loss(eqx.Module):
         best = 1.0
         if goal in ("regret", "relative_regret") and not has_means(env):
             raise ValueError(f"regret needs arms with means, and {type(env).__name__} gives none")
+        if goal == "regret" and env.initial_budget is not None and not is_traced(env):
+            _defined(goal, _on_best_arm(env, horizon, _YARDSTICK_EPISODES if env.means is None else 2))
         if goal == "relative_regret":
-            result = simulate(
-                env, BestArm(), horizon=horizon, repetitions=_YARDSTICK_EPISODES, progress=False
-            )
-            if reason := result.relative_regret().reason:
-                raise ValueError(f"relative regret is undefined: {reason}")
+            result = _on_best_arm(env, horizon, _YARDSTICK_EPISODES)
+            _defined(goal, result)
             best = result.best_arm.budget.mean[-1]
         return cls(goal, jnp.float32(best))
 
@@ -83,8 +92,32 @@ class Loss(eqx.Module):
             }[self.goal]
         return jnp.where(episodes.failed, jnp.nan, parts.astype(jnp.float32))
 
-    def parts_of(self, result: Result) -> np.ndarray:
-        if self.goal == "relative_regret":
-            return result.per_episode("relative_regret")  # it counts the noise of a simulated denominator
+    def sample_of(self, result: Result) -> Sample:
+        """`parts` of a finished run, with what its interval needs."""
+        snapshot = Snapshot(result)
+        if self.goal == "survival":
+            return Sample(result.ruined)
+        if self.goal in ("regret", "relative_regret"):
+            return snapshot.sample(self.goal)
+        budgets, reach = snapshot.sample("budget")
+        if self.goal == "budget":
+            return Sample(-budgets.astype(float), reach.taken_from(0))
         kept = {name: getattr(result, name) for name in Episodes._fields if hasattr(result, name)}
-        return np.asarray(self.parts(Episodes(**kept, failed=False)))
+        episodes = Episodes(**kept, failed=False)
+        if isinstance(self.goal, RiskMeasure):
+            parts = np.asarray(self.parts(episodes))
+            return Sample(parts, Reach(-reach.high, -reach.low) if np.ptp(parts) == 0 else Reach())
+        return Sample(np.asarray(self.goal(episodes)))
+
+
+def _on_best_arm(env: Environment, horizon: int, repetitions: int) -> Result:
+    return simulate(env, BestArm(), horizon=horizon, repetitions=repetitions, progress=False)
+
+
+def _defined(goal: Any, result: Result) -> None:
+    estimate = result.estimate(goal)
+    if np.isnan(estimate.value):
+        raise ValueError(
+            f"the objective {goal!r} is undefined here: {estimate.reason}. Use 'budget' or 'survival'"
+            + ", or 'relative_regret' if some problems can be won" * (goal == "regret")
+        )

@@ -1,5 +1,6 @@
 """A policy's loss as a function that `jax.grad` differentiates."""
 
+import functools
 from typing import Any, Literal, NamedTuple, get_args
 
 import equinox as eqx
@@ -8,7 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.ranges import Range, check_count
+from jaxbandits.core.tracing import fingerprint, holds_users_code
 from jaxbandits.engine.blocks import state_bytes
+from jaxbandits.engine.episodes import Episodes
 from jaxbandits.engine.setup import MAX_HORIZON, Packed, pack
 from jaxbandits.engine.stages import play_in_stages
 from jaxbandits.envs import Environment
@@ -34,9 +37,12 @@ class Objective(eqx.Module):
     the policy's fields that are being differentiated. It is NaN for a field on a bound of its range.
 
     Args:
+        env: the problem.
+        horizon: rounds in an episode.
         objective: "regret", "relative_regret" (Eq. 3), "survival" (the loss is the ruin rate), "budget"
             (minus the final budget), a risk measure of minus the final budget, or a function from
-            `Episodes` to a loss for each.
+            `Episodes` to a loss for each. "regret" is refused where ruin would lower it.
+        repetitions: episodes in each call.
         estimator: "score" is unbiased for the loss, and needs choices whose probabilities are smooth in
             the fields. "smoothing" serves any policy, and is unbiased for the loss averaged over nearby
             values of the fields. "auto" takes the first where it is valid.
@@ -71,13 +77,26 @@ class Objective(eqx.Module):
         self.loss = Loss.of(objective, env, horizon)
 
     def __call__(self, policy: BasePolicy, key: Array) -> Array:
-        self.check(policy, key)
-        return _differentiable(policy, self, key)
+        """The mean loss of `policy` over `repetitions` episodes drawn from `key`, as a float32 scalar."""
+        return _differentiable(policy, self.for_policy(policy, key), key)
 
-    def check(self, policy: BasePolicy, key: Array, numbers: int = 0) -> None:
+    def for_policy(self, policy: BasePolicy, key: Array) -> "Objective":
+        """A copy that `jit` tells apart from those made before any edit to users' code."""
+        packed = self.check(policy, key)
+        goal = None
+        if holds_users_code(self.loss.goal):
+            arrays, others = eqx.partition(self.loss, eqx.is_array)
+            episodes = _episodes.eval_shape(packed, self.repetitions)
+            goal = fingerprint(lambda own, each: eqx.combine(own, others).parts(each), arrays, episodes)
+        loss = Loss(self.loss.goal, self.loss.best_budget, (packed.layout, goal))
+        return eqx.tree_at(lambda objective: objective.loss, self, loss)
+
+    def check(self, policy: BasePolicy, key: Array, numbers: int = 0) -> Packed:
         """Refuse a policy that cannot serve the problem, or a size that cannot fit."""
-        each = 4 * state_bytes(pack(self.env, policy, key, self.horizon)) + 16 * numbers  # type: ignore[arg-type]
+        packed = pack(self.env, policy, key, self.horizon)  # type: ignore[arg-type]
+        each = 4 * state_bytes(packed) + 16 * numbers
         check_memory(self.repetitions * each, f"an objective with repetitions = {self.repetitions}")
+        return packed
 
     def estimate(self, policy: BasePolicy, fields: Fields, free: Values, key: Array) -> Slope:
         """The loss and its gradient in the coordinates `free`."""
@@ -97,9 +116,14 @@ class Objective(eqx.Module):
         return Run(pack_at, key, self.repetitions, self.loss)
 
 
+@functools.partial(jax.jit, static_argnums=1)
+def _episodes(packed: Packed, repetitions: int) -> Episodes:
+    return play_in_stages(packed, repetitions)[0]
+
+
 @eqx.filter_jit
 def _value(packed: Packed, repetitions: int, loss: Loss) -> Array:
-    return loss.parts(play_in_stages(packed, repetitions)[0]).mean()
+    return loss.parts(_episodes(packed, repetitions)).mean()
 
 
 @eqx.filter_custom_jvp

@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import numpy as np
 
-from jaxbandits import policies
+from jaxbandits import policies, risk
 from jaxbandits.core.estimate import Estimate
-from jaxbandits.core.modules import describe
+from jaxbandits.core.modules import describe, rebuild, restore
+from jaxbandits.core.tracing import holds_users_code
 from jaxbandits.storage import files
 from jaxbandits.storage.tables import Table
 from jaxbandits.tuning.fields import leaves_by_name, with_values
@@ -17,10 +17,15 @@ _SCORES = "before", "after", "change"
 
 
 class History(NamedTuple):
-    """Each step's loss, on that step's own episodes, and the fields' values before its update."""
+    """The course of a descent.
 
-    loss: np.ndarray  #: [steps]
-    values: dict[str, np.ndarray]  #: [steps, ...] by field name
+    Attributes:
+        loss: [steps], each on that step's own episodes.
+        values: [steps, ...] by field name, before the step's update.
+    """
+
+    loss: np.ndarray
+    values: dict[str, np.ndarray]
 
     def table(self) -> Table:
         """A row for each step, with the fields that are single numbers."""
@@ -35,35 +40,65 @@ class History(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Tuned(files.Saved):
-    """A tuned policy. The scores are losses on fresh episodes, with 95% intervals."""
+    """What `tune` returns. The scores are losses with 95% intervals, on episodes that chose nothing.
+
+    Attributes:
+        policy: the tuned policy. After `load` it is None if its class is your own; see `applied_to`.
+        values: its tuned fields, by name.
+        history: each step's loss and fields.
+        before: the score of the policy that tuning started from.
+        after: the score of `policy`.
+        change: `after` less `before`, paired by episode.
+        settings: the problems, the starting policy, the sizes, the seed and the library versions.
+        kept_start: True if the descent's end was not clearly better than its start, which is then `policy`.
+        description: the class name and all fields of `policy`. None in files of version 0.1.0.
+    """
 
     kind = "tuning"
 
-    policy: Any  #: None after `load` if its class is your own; see `applied_to`
-    values: dict[str, np.ndarray]  #: the tuned fields, by name
+    policy: Any
+    values: dict[str, np.ndarray]
     history: History
     before: Estimate
     after: Estimate
-    change: Estimate  #: after less before, paired by episode
+    change: Estimate
     settings: dict[str, Any]
+    kept_start: bool = False
+    description: dict[str, Any] | None = None
 
     def applied_to(self, policy: policies.BasePolicy) -> policies.BasePolicy:
-        """`policy` with the tuned values in its fields."""
-        if missing := self.values.keys() - leaves_by_name(policy).keys():
+        """The tuned policy again, after `load`, where its class is your own.
+
+        Args:
+            policy: any instance of the class that was tuned. It supplies the code, which no file holds.
+
+        Returns:
+            `policy` with the tuned values, and with every other field as it was during tuning.
+        """
+        leaves = leaves_by_name(policy)
+        if missing := self.values.keys() - leaves.keys():
             raise ValueError(f"{type(policy).__name__} has no field {', '.join(sorted(missing))}")
-        return with_values(policy, self.values)  # type: ignore[arg-type]
+        described, values = self.description, self.values
+        if described is None:  # then only the start is described, its largest arrays by a digest
+            described, start = self.settings["policy"], self.settings["start"]
+            values = {name: np.asarray(x, np.float32) for name, x in start.items() if not isinstance(x, dict)}
+        return with_values(restore(with_values(policy, values), described), self.values)
 
     def table(self) -> Table:
         """The scores, and the fields that are single numbers."""
         numbers = [name for name, value in self.values.items() if not value.ndim]
         first = {name: self.settings["start"][name] for name in numbers}
-        last = {name: float(self.values[name]) for name in numbers}
+        last = first if self.kept_start else {name: float(self.values[name]) for name in numbers}
         fields = first, last, {name: last[name] - first[name] for name in numbers}
         rows = [
             {"policy": score, "loss": getattr(self, score)} | values
             for score, values in zip(_SCORES, fields, strict=True)
         ]
-        return Table(rows, headings={"loss": self.settings["loss"]} | {name: name for name in numbers})
+        notes = [
+            "Tuning kept the start: the policy that it reached was not clearly better on fresh episodes."
+        ]
+        headings = {"loss": self.settings["loss"]} | {name: name for name in numbers}
+        return Table(rows, headings, notes * self.kept_start)
 
     def __repr__(self) -> str:
         return str(self.table())
@@ -72,33 +107,23 @@ class Tuned(files.Saved):
         return self.table().to_html()
 
     def to_tree(self) -> dict[str, Any]:
-        scores = {name: [float(x) for x in getattr(self, name)[:3]] for name in _SCORES}
-        return vars(self) | scores | {"policy": _as_tree(self.policy), "history": self.history._asdict()}
+        scores = {
+            name: [*map(float, getattr(self, name)[:3]), getattr(self, name).reason] for name in _SCORES
+        }
+        # A file holds no code, so only a built-in policy can be rebuilt from it.
+        built_in = self.policy is not None and not holds_users_code(self.policy)
+        policy = describe(self.policy, whole=True) if built_in else None
+        return vars(self) | scores | {"policy": policy, "history": self.history._asdict()}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Tuned":
         parts: dict[str, Any] = {name: Estimate(*tree[name]) for name in _SCORES}
-        parts |= {"policy": _from_tree(tree["policy"]), "history": History(**tree["history"])}
+        parts |= {"policy": rebuild(tree["policy"], _built_in), "history": History(**tree["history"])}
         return cls(**tree | parts)
 
 
-def _as_tree(policy: Any) -> dict[str, Any] | None:
-    """A built-in policy's name and fields. A file holds no code, so any other class gives None."""
-    if getattr(policies, type(policy).__name__, None) is not type(policy):
-        return None
-    fields: dict[str, Any] = {}
-    for field in dataclasses.fields(policy):
-        value = getattr(policy, field.name)
-        if isinstance(value, eqx.Module):
-            if (inner := _as_tree(value)) is None:
-                return None
-            fields[field.name] = inner
-        else:
-            fields[field.name] = np.asarray(value) if eqx.is_array(value) else describe(value)
-    return {"name": type(policy).__name__, "fields": fields}
-
-
-def _from_tree(tree: Any) -> Any:
-    if not isinstance(tree, dict):
-        return tree
-    return getattr(policies, tree["name"])(**{key: _from_tree(item) for key, item in tree["fields"].items()})
+def _built_in(name: str) -> type:
+    for family in (policies, risk):
+        if name in family.__all__:
+            return getattr(family, name)
+    raise ValueError(f"the file names the class {name}, which this version of jaxbandits does not have")
