@@ -1,6 +1,7 @@
 """Figures. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
-from jaxbandits.plots.curves import curve, distribution, overview, ruin_times
+from jaxbandits.plots.curves import curve, overview, paths, quantiles
+from jaxbandits.plots.finals import distribution, estimates, pulls, ruin_times
 from jaxbandits.plots.markov import index_comparison, indices
 from jaxbandits.plots.sweeps import sweep_heatmap, sweep_lines
 from jaxbandits.plots.tuning import field_history, history
@@ -8,11 +9,15 @@ from jaxbandits.plots.tuning import field_history, history
 __all__ = [
     "curve",
     "distribution",
+    "estimates",
     "field_history",
     "history",
     "index_comparison",
     "indices",
     "overview",
+    "paths",
+    "pulls",
+    "quantiles",
     "ruin_times",
     "sweep_heatmap",
     "sweep_lines",

@@ -8,7 +8,15 @@ from jaxbandits.tuning.tuned import Tuned
 
 
 def history(tuned: Tuned, *, ax: Axes | None = None) -> Axes:
-    """Each step's loss, between the scores before and after with their 95% bands."""
+    """Each step's loss, between the scores before and after with their 95% bands.
+
+    Args:
+        tuned: what `jb.tune` returned.
+        ax: the axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+    """
     ax, losses = axes_or_new(ax), tuned.history.loss
     steps = np.arange(1, len(losses) + 1)
     lines = ax.plot(steps, losses, **series_style(0))
@@ -18,12 +26,20 @@ def history(tuned: Tuned, *, ax: Axes | None = None) -> Axes:
         lines.append(ax.axhline(score.value, color=colour, linestyle=dashes))
     ax.set(xlabel="step", ylabel=tuned.settings["loss"])
     each_step = "each step" + (", smoothed" if tuned.settings["estimator"] == "smoothing" else "")
-    add_legend(ax, lines, [each_step, "before", "after"])
+    add_legend(ax, lines, [each_step, "before", "after" + " (the start, kept)" * tuned.kept_start])
     return ax
 
 
 def field_history(tuned: Tuned, *, ax: Axes | None = None) -> Axes:
-    """The value of each tuned field at each step. An array is shown by its root mean square."""
+    """The value of each tuned field at each step. An array is shown by its root mean square.
+
+    Args:
+        tuned: what `jb.tune` returned.
+        ax: the axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = axes_or_new(ax)
     paths = {
         name + " (rms)" * (path.ndim > 1): path if path.ndim == 1 else _root_mean_square(path)

@@ -191,6 +191,15 @@ class Snapshot:
     def rare_survival(self) -> Any:
         return (self.start + self.rounds * self.rewards[1] > 0) * rarity(self.alive, self.count)
 
+    @property
+    def _luckiest(self) -> Any:
+        """A budget that any of the episodes passes with a chance under 1/1000 (Azuma), or NaN if unknown."""
+        if self.run.settings.get("means_move"):
+            return np.nan
+        spread = self.arms.sigma.max() if isinstance(self.arms, Normal) else np.ptp(self.rewards) / 2
+        drift = np.maximum(self.run.best_mean.max(), 0) * self.rounds
+        return self.start + drift + spread * np.sqrt(2 * self.rounds * np.log(1000 * self.count))
+
     # Each metric's summary.
 
     def _moments(self, final: np.ndarray, sums: np.ndarray) -> tuple[Any, Any, Any]:
@@ -204,6 +213,8 @@ class Snapshot:
         low, high = (np.maximum(self.start + self.rounds * end, floor) for end in (least, most))
         if least == most:
             return mean, variance * 0, Reach(mean, mean)
+        if self.run.has_ruin:
+            high = np.fmin(high, self._luckiest)
         # One pull may pay an extreme that no episode has met.
         drift = (mean - self.start) / self.rounds
         down, up = (drift - least, most - drift) if most - least < np.inf else (0, 0)
