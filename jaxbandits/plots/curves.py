@@ -127,7 +127,7 @@ def quantiles(
         ax.plot(
             each.result.rounds,
             np.c_[low, high],
-            **series_style(each.number) | {"marker": "", "linewidth": 0.4},
+            **series_style(each.number, marker="", linewidth=0.4),
         )
     spread = f"median and {100 * ends[0]:g}% to {100 * ends[1]:g}% of {min(map(len, kept)):,} episodes"
     return _finish(ax, series, lines, f"{words(results, quantity)}\n({spread})", log, legend)
@@ -158,7 +158,7 @@ def paths(
     ax = axes_or_new(ax)
     series, lines = series_of(results, ax, order), []
     for (_, result, number), values in zip(series, kept, strict=True):
-        style = series_style(number) | {"marker": "", "linewidth": 0.9, "alpha": 0.75}
+        style = series_style(number, marker="", linewidth=0.9, alpha=0.75)
         ruined = result.ruined[: len(values)]
         ends = np.searchsorted(result.rounds, result.pulls[: len(values)].sum(axis=1))
         if quantity == "budget":  # after ruin there is nothing to draw, but regret goes on

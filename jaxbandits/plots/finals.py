@@ -67,9 +67,9 @@ def estimates(
             add_legend(ax, handles, [each.label for each in series])
     else:
         for row, (each, (value, low, high, _)) in enumerate(zip(series, found, strict=True)):
-            style = series_style(each.number)
+            style = series_style(each.number, markersize=7)
             ax.hlines(row, low, high, color=style["color"])
-            ax.plot(value, row, **style | {"markersize": 7})
+            ax.plot(value, row, **style)
         labels = [wrapped(each.label) for each in series]
         size = fit_rows(ax, len(labels) * max(label.count("\n") + 1 for label in labels))
         ax.set_yticks(range(len(series)), labels, fontsize=size, **AS_TYPED)
@@ -167,7 +167,8 @@ def draw_point(ax: Axes, x: float, metric: str, estimate: Estimate, number: int,
 
 def _draw_entries(ax: Axes, found: list[Estimate], numbers: list[int], names: list[str]) -> list[Any]:
     """Bars side by side; where they would be too thin, a line for each policy."""
-    x, width, handles = np.arange(len(names)), 0.8 / len(found), []
+    x, width = np.arange(len(names)), 0.8 / len(found)
+    handles: list[Any] = []
     for position, (estimate, number) in enumerate(zip(found, numbers, strict=True)):
         value, low, high = map(np.ravel, estimate[:3])
         if len(x) * len(found) > _MOST_BARS:

@@ -27,7 +27,7 @@ _SERIES, _GROWS = "_jaxbandits_series", "_jaxbandits_grows"  # what a figure rem
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def series_style(number: int) -> dict[str, Any]:
+def series_style(number: int, **changes: Any) -> dict[str, Any]:
     """Series differ in marker and dashes too, so none depends on colour alone."""
     return {
         "color": COLOURS[number % len(COLOURS)],
@@ -35,7 +35,7 @@ def series_style(number: int) -> dict[str, Any]:
         "marker": _MARKERS[number % len(_MARKERS)],
         "markersize": 5,
         "linewidth": 1.4,
-    }
+    } | changes
 
 
 def draw_estimate(ax: Axes, x: Any, estimate: Estimate, number: int, **options: Any) -> Artist:

@@ -54,7 +54,7 @@ def sweep_lines(
         rivals = [label for label in axes.get("policy", ()) if label != minus]
         if not rivals:
             raise ValueError("minus needs a sweep of two or more policies")
-        differences = [sweep.difference(label, minus, metric, **level) for label in rivals]
+        differences = [sweep.difference(label, minus, metric, axis="policy", **level) for label in rivals]
         estimate, axes = stacked(differences, (len(rivals),)), axes | {"policy": rivals}
         words = f"{words}\nless that of {minus}"
     against = against or next((name for name in axes if name != "policy"), "policy")

@@ -103,7 +103,7 @@ def _targets(names: list[str], subjects: list[tuple[str, Any]]) -> list[dict[Pat
         # A full path names one parameter; its ending may name several.
         found = [[parts] if parts in own else [p for p in own if p[-len(parts) :] == parts] for own in swept]
         if not any(found):
-            known = dict.fromkeys(".".join(path) for own in swept for path in own)
+            known = dict.fromkeys(".".join(path) for own in swept for path in own if path[-1] != "names")
             raise ValueError(f"cannot sweep {name}; choose from {', '.join([*known, 'horizon'])}")
         if (found[0] and any(found[1:])) or max(map(len, found)) > 1:
             meanings = dict.fromkeys(".".join(path) for own in found for path in own)

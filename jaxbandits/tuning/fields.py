@@ -23,7 +23,7 @@ def leaves_by_name(tree: Any) -> dict[str, Any]:
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def with_values(policy: BasePolicy, values: Values) -> BasePolicy:
+def with_values(policy: BasePolicy, values: dict[str, Any]) -> BasePolicy:
     return jax.tree.map_with_path(lambda path, leaf: values.get(_name(path), leaf), policy)
 
 
