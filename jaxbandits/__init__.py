@@ -1,12 +1,14 @@
 """Bandits where risk matters, on JAX."""
 
 import importlib
+import importlib.metadata
 from types import ModuleType
 
 from jaxbandits import envs, markov, numerics, policies, risk
 from jaxbandits.checker import check
 from jaxbandits.core.estimate import Estimate
 from jaxbandits.core.fields import parameter, size
+from jaxbandits.engine.agent import Agent, AgentState
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.loading import load
@@ -23,7 +25,11 @@ from jaxbandits.tuning.loop import tune
 from jaxbandits.tuning.objective import Objective
 from jaxbandits.tuning.tuned import Tuned
 
+__version__ = importlib.metadata.version("jaxbandits")
+
 __all__ = [
+    "Agent",
+    "AgentState",
     "Comparison",
     "Episodes",
     "Estimate",

@@ -13,7 +13,7 @@ import numpy as np
 
 import jaxbandits as jb
 from jaxbandits.cli import main
-from jaxbandits.engine import batch
+from jaxbandits.engine import loop
 from jaxbandits.runtime import checkpoints
 from jaxbandits.runtime.checkpoints import Checkpoint
 
@@ -49,14 +49,14 @@ def _child(arguments, before):
 
 
 def dawdle(seconds=0.02):
-    """A pause before each span. After a few, spans are of one round, so that the run stays unfinished."""
-    span, spans = batch.Pace.span, itertools.count()
+    """A pause before each call. After a few, calls are of one round, so that the run stays unfinished."""
+    calls = itertools.count()
 
-    def slowly(pace, round_, limit):
+    def slowly(self, first, stop):
         time.sleep(seconds)
-        return span(pace, round_, min(limit, round_ + (100 if next(spans) < 8 else 1)))
+        return min(stop, first + (100 if next(calls) < 8 else 1))
 
-    batch.Pace.span = slowly
+    loop.Loop.pause_at = slowly
 
 
 def only_save_when_stopped():
@@ -68,7 +68,7 @@ def only_save_when_stopped():
 
 def three_devices():
     jax.config.update("jax_num_cpu_devices", 3)
-    plain_join = batch._join
+    plain_join = loop._joined
 
     def join(trees):
         for leaf in jax.tree.leaves(trees):
@@ -76,7 +76,7 @@ def three_devices():
                 Path(f"used {leaf.device.id}").touch()
         return plain_join(trees)
 
-    batch._join = join
+    loop._joined = join
 
 
 def die_at_change(number):

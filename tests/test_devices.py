@@ -18,7 +18,7 @@ from processes import STUDY, assert_same_run, error_line, exit_code
 
 import jaxbandits as jb
 from jaxbandits.cli import main
-from jaxbandits.engine import driver
+from jaxbandits.engine import loop, scheduling
 from jaxbandits.runs import switching
 from jaxbandits.runtime import backend, machine
 from jaxbandits.storage import files
@@ -80,9 +80,9 @@ def test_cells_side_by_side_as_on_a_gpu(monkeypatch):
     over, sizes = {"budget": [1, 2, 9], "alpha": [0.5, 2]}, {"horizon": 300, "repetitions": 100}
     in_turn = jb.sweep(ENV, UCB1, over, **sizes)
     monkeypatch.setattr(backend, "_platform", lambda: "gpu")
-    calls, run_stack = [], driver.run_stack
+    calls, run = [], loop.Loop.run
     monkeypatch.setattr(
-        driver, "run_stack", lambda jobs, *rest: calls.append(len(jobs)) or run_stack(jobs, *rest)
+        loop.Loop, "run", lambda self, *rest: calls.append(len(self.jobs)) or run(self, *rest)
     )
     np.testing.assert_array_equal(jb.sweep(ENV, UCB1, over, **sizes).final_budget, in_turn.final_budget)
     assert calls == [6]
@@ -99,13 +99,13 @@ class Card:
 def test_ten_million_episodes_fit_any_card(arms, gigabytes, monkeypatch):
     monkeypatch.setattr(backend, "_platform", lambda: "gpu")
     monkeypatch.setattr(jax, "local_devices", lambda backend: [Card(gigabytes)] * 4)
-    monkeypatch.setattr(driver, "check_memory", lambda *_: None)
-    job = driver.plan(jb.envs.Gambler([0.5] * arms, 5), UCB1, horizon=1, repetitions=10**7, seed=0)
-    parts = driver.divide([job], portable=True)
+    monkeypatch.setattr(scheduling, "check_memory", lambda *_, **__: None)
+    job = scheduling.Planner(repetitions=10**7, seed=0).job(jb.envs.Gambler([0.5] * arms, 5), UCB1, 1)
+    parts = scheduling.divide([job], portable=True)
     assert sum(part.size for part in parts) == 10**7
     assert len(parts) >= backend.current_backend().workers == 8
     # Two threads on a card, each with a part's state before and after a call.
-    assert 4 * max(part.size for part in parts) * job.state_bytes < gigabytes * 2**30 / 2
+    assert 4 * max(part.size for part in parts) * job.facts.state_bytes < gigabytes * 2**30 / 2
     assert job.width >= 2**12
     assert machine.describe_devices() == "gpu (4 x Card)"
 

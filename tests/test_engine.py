@@ -9,8 +9,10 @@ import pytest
 from paper import ENV, LEARNERS, POLICIES, P
 
 import jaxbandits as jb
-from jaxbandits.engine import batch, driver
-from jaxbandits.engine.kernel import Kernel
+from jaxbandits.engine import loop
+from jaxbandits.engine.packing import pack
+from jaxbandits.engine.rules import Rules
+from jaxbandits.engine.scheduling import Planner
 from jaxbandits.runtime import backend
 
 UCB1 = jb.policies.UCB1()
@@ -27,8 +29,9 @@ def test_simulate_and_rollout_give_the_same_episodes_at_any_block_size(name):
     sizes = {"horizon": 2000, "repetitions": 600}
     expected = jb.rollout(ENV, POLICIES[name], jax.random.key(3), **sizes)
     assert_same_episodes(jb.simulate(ENV, POLICIES[name], seed=3, **sizes), expected)
-    narrow = driver.plan(ENV, POLICIES[name], seed=3, **sizes)._replace(width=16, tray=48)
-    assert_same_episodes(driver.run_jobs([narrow], lambda _: None)[0].episodes, expected)
+    job = Planner(repetitions=600, seed=3).job(ENV, POLICIES[name], 2000)._replace(width=16)
+    (narrow,) = loop.Loop([job], range(600), 3, mixed=False).run(None, lambda *_: None)
+    assert_same_episodes(narrow["episodes"], expected)
 
 
 def test_many_arms_give_the_same_episodes():
@@ -47,7 +50,7 @@ def test_episodes_do_not_depend_on_their_company(monkeypatch):
 
 def test_timing_changes_no_curve(monkeypatch):
     first = jb.simulate(ENV, UCB1, horizon=900, repetitions=600)
-    monkeypatch.setattr(batch, "_SECONDS_BETWEEN_REPORTS", 1e-4)
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_REPORTS", 1e-4)
     np.testing.assert_array_equal(jb.simulate(ENV, UCB1, horizon=900, repetitions=600).sums, first.sums)
 
 
@@ -121,15 +124,11 @@ def test_impossible_events_never_happen(policy, total):
 
 
 def test_counts_are_exact_past_float32():
-    kernel = Kernel(
-        driver.plan(jb.envs.Bernoulli([1.0]), UCB1, horizon=2**25, repetitions=1, seed=0).packed.unpack()
-    )
-    block = kernel.start(jnp.arange(16), 16)
-    counts = jax.tree.map(lambda x: x + 2**24, (block.pulls, block.budget, block.policy_state))
-    block = block._replace(pulls=counts[0], budget=counts[1], policy_state=counts[2])
-    block, _ = jax.jit(kernel.play_round)(block, jnp.int32(2**24))
-    for count in jax.tree.leaves((block.pulls, block.budget, block.policy_state)):
-        assert int(count.ravel()[0]) == 16_777_217
+    rules = Rules(pack(jb.envs.Bernoulli([1.0]), UCB1, jax.random.key(0), 2**25).unpack())
+    state = rules.start(jnp.uint32(0))
+    budget, records = jax.tree.map(lambda x: x + 2**24, (state.budget, state.policy))
+    state, _ = jax.jit(rules.play)(state._replace(budget=budget, policy=records), jnp.int32(2**24))
+    assert [count.item() for count in jax.tree.leaves((state.budget, state.policy))] == [16_777_217] * 3
 
 
 class Stray(jb.policies.Policy):

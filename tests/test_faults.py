@@ -16,7 +16,7 @@ from processes import STUDY, assert_same_run, dawdle, error_line, exit_code, wai
 
 import jaxbandits as jb
 from jaxbandits.cli import main
-from jaxbandits.engine import batch
+from jaxbandits.engine import loop
 from jaxbandits.runs.sweep import sweep_work
 from jaxbandits.runtime.checkpoints import Checkpoint
 from jaxbandits.storage import files
@@ -126,12 +126,12 @@ def test_a_second_run_cannot_enter_a_folder_in_use(start, home, capsys):
     assert os.listdir("results/study/checkpoint") == ["run.json"]
 
 
-@pytest.mark.parametrize("stacked", [False, True])
-def test_a_part_resumes_from_any_round(stacked, monkeypatch):
-    monkeypatch.setattr(batch.Pace, "span", lambda pace, at, limit: np.int32([at, min(limit, at + 37)]))
-    monkeypatch.setattr(batch.Pace, "finish", lambda pace, span: int(span[1] - span[0]))
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_part_resumes_from_any_round(mixed, monkeypatch):
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_REPORTS", 1e9)
+    monkeypatch.setattr(loop.Loop, "pause_at", lambda self, first, stop: min(stop, first + 37))
     env, policies = jb.envs.Gambler([0.4, 0.5, 0.6], budget=2), {"": jb.policies.UCB1()}
-    sizes = {"horizon": 400, "repetitions": 100 if stacked else 3000, "seed": 0, "portable": True}
+    sizes = {"horizon": 400, "repetitions": 100 if mixed else 3000, "seed": 0, "portable": True}
     part = sweep_work(env, policies, {"budget": [2, 3, 4, 5]}, **sizes).parts[0]
     states = []
     expected = part.compute(None, lambda done, state: states.append(state))

@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine import driver, programs, stacks
+from jaxbandits.engine import programs
 from jaxbandits.engine.curves import MAX_MARKS
+from jaxbandits.engine.loop import Loop
+from jaxbandits.engine.scheduling import Planner
 from jaxbandits.runs import switching
 from jaxbandits.runtime import backend
 from jaxbandits.tuning.objective import Objective
@@ -49,10 +51,12 @@ def for_cuda(function, *arguments):
     return text
 
 
-def driver_for_cuda(packed):
+def programs_for_cuda(packed):
     def both_programs(packed):
-        tray = programs.start(packed, jnp.arange(256), jnp.uint32(256))
-        return programs.advance(packed, jnp.asarray(MARKS), tray, SPAN, 256)
+        tray = programs.start(
+            packed, jnp.arange(256, dtype=jnp.uint32)[None], jnp.ones((1, 256), bool), False
+        )
+        return programs.advance(packed, jnp.asarray(MARKS), tray, SPAN, False, 256)
 
     return for_cuda(both_programs, packed)
 
@@ -63,25 +67,25 @@ def packed_for_gpu(env, policy):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backend, "_platform", lambda: "gpu")
         patch.setattr(type(policy), "prepare", lambda *_: prepared)
-        return driver.plan(env, policy, horizon=20, repetitions=1, seed=0).packed
+        return Planner(repetitions=1, seed=0).job(env, policy, 20).packed
 
 
 @pytest.mark.parametrize("name", gpu_examples.policy_names())
 def test_every_policy(name):
-    driver_for_cuda(packed_for_gpu(*gpu_examples.example(name)))
+    programs_for_cuda(packed_for_gpu(*gpu_examples.example(name)))
 
 
 @pytest.mark.parametrize("name", OTHER_ENVS)
 def test_other_environments(name):
-    driver_for_cuda(packed_for_gpu(OTHER_ENVS[name](), UCB1))
+    programs_for_cuda(packed_for_gpu(OTHER_ENVS[name](), UCB1))
 
 
 def test_a_round_has_no_branch_for_the_host_to_decide(as_on_gpu):
-    job = driver.plan(GAMBLER, UCB1, horizon=20, repetitions=1, seed=0)
-    stack, blocks = stacks._start([job], 4)
+    job = Planner(repetitions=1, seed=0).job(GAMBLER, UCB1, 20)
+    mixed = Loop([job], range(1), 4, mixed=True)
     texts = [
-        driver_for_cuda(job.packed),
-        for_cuda(programs.advance_stack, stack, MARKS, blocks, SPAN),
+        programs_for_cuda(job.packed),
+        for_cuda(lambda tray: mixed.advance(tray, 0, 9), mixed.first_trays()[0]),
         for_cuda(lambda key: jb.rollout(GAMBLER, UCB1, key, horizon=9, repetitions=9), jax.random.key(0)),
     ]
     assert all("stablehlo.while" in text and "stablehlo.case" not in text for text in texts)
@@ -127,9 +131,9 @@ class Careless(jb.policies.IndexPolicy):
 
 def test_a_careless_kernel_is_caught():
     with pytest.raises(AssertionError, match="reduced precision"):
-        driver_for_cuda(packed_for_gpu(GAMBLER, Careless(calls_host=False)))
+        programs_for_cuda(packed_for_gpu(GAMBLER, Careless(calls_host=False)))
     with pytest.raises((NotImplementedError, ValueError), match=r"callback|specified backend cpu"):
-        driver_for_cuda(packed_for_gpu(GAMBLER, Careless(calls_host=True)))
+        programs_for_cuda(packed_for_gpu(GAMBLER, Careless(calls_host=True)))
 
 
 def test_the_gpu_command_runs_at_a_reduced_size(capsys):

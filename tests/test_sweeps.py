@@ -82,9 +82,11 @@ def test_nested_parameters_keep_the_rest_of_a_module():
     tuned = eqx.tree_at(
         lambda policy: policy.outer_weights, jb.policies.Neural(UCB1), replace_fn=lambda w: w + 1
     )
-    (case,) = make_grid(jb.envs.Shuffled(ENV), {"": tuned}, 5, {"budget": [7], "alpha": [0.5]}).cases
-    assert (case.env.env.budget, case.policy.policy.alpha) == (7, 0.5)
-    assert (case.policy.outer_weights == 1).all()
+    ((env, policy, _),) = make_grid(
+        jb.envs.Shuffled(ENV), {"": tuned}, 5, {"budget": [7], "alpha": [0.5]}
+    ).simulations
+    assert (env.env.budget, policy.policy.alpha) == (7, 0.5)
+    assert (policy.outer_weights == 1).all()
 
 
 def test_a_markov_environment_and_its_outcomes():

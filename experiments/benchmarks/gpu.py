@@ -27,9 +27,10 @@ from timing import warm_seconds
 
 import jaxbandits as jb
 from jaxbandits.core.precision import float64
-from jaxbandits.engine import driver
+from jaxbandits.engine import scheduling
 from jaxbandits.runs.switching import switching_work
 from jaxbandits.runtime.machine import describe_devices, require_backend, usable_cores
+from jaxbandits.runtime.parts import Work
 from jaxbandits.tuning.objective import Objective
 
 SECONDS_ALLOWED = 465
@@ -51,10 +52,14 @@ REDUCED = Sizes((300, 600), 100, 20, (4,), {"arms": 2, "states": 1}, (256,), 1)
 seconds_of = functools.partial(warm_seconds, repeats=3, budget=0.5)
 
 
+def compile_job(env, policy, repetitions, horizon):
+    scheduling.compile_job(scheduling.Planner(repetitions=repetitions, seed=0).job(env, policy, horizon))
+
+
 def our_rate(env, policy, repetitions, horizon):
     """Rounds of all episodes a second, counting those skipped after ruin."""
     sizes = {"horizon": horizon, "repetitions": repetitions}
-    driver.compile_job(driver.plan(env, policy, seed=0, **sizes))
+    compile_job(env, policy, repetitions, horizon)
     began = time.perf_counter()
     jb.simulate(env, policy, progress=False, **sizes)
     return repetitions * horizon / (time.perf_counter() - began)
@@ -91,14 +96,15 @@ def policy_speed(name, repetitions, sizes):
 
 
 def other_block(factor, sizes):
-    job = driver.plan(*example("UCB1"), horizon=sizes.horizon, repetitions=sizes.episodes[1], seed=0)
-    job = job._replace(width=int(job.width * factor), tray=int(job.tray * factor))
-    seconds = seconds_of(lambda _: driver.run_jobs([job], lambda done: None))
+    job = scheduling.Planner(repetitions=sizes.episodes[1], seed=0).job(*example("UCB1"), sizes.horizon)
+    job = job._replace(width=int(job.width * factor))
+    work = Work(scheduling.divide([job], portable=False), "rounds", lambda plan, parts, origin: list(parts))
+    seconds = seconds_of(lambda _: work.run(progress=False))
     return f"{job.repetitions * job.horizon / seconds:.3g} rounds/s in blocks of {job.width}"
 
 
 def rollout_speed(sizes):
-    """The kernel in one call, with no curves and no driver."""
+    """The kernel in one call, with no curves and no host loop."""
     play = functools.partial(
         jb.rollout, *example("UCB1"), horizon=sizes.horizon, repetitions=sizes.episodes[1]
     )
@@ -141,7 +147,7 @@ def compile_all(names, sizes, device):
         with jax.default_device(device):
             for count in sizes.episodes:
                 horizon = min(sizes.horizon // 25, LONGEST.get(name, sizes.horizon))
-                driver.compile_job(driver.plan(*example(name), horizon=horizon, repetitions=count, seed=0))
+                compile_job(*example(name), count, horizon)
 
     with ThreadPoolExecutor(min(8, usable_cores())) as pool:
         list(pool.map(compile_one, names))

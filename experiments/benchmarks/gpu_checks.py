@@ -10,7 +10,6 @@ from gpu_examples import P
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits.engine import driver
 
 REFERENCES = Path(__file__).parents[2] / "tests/reference"
 GAMBLER = json.loads((REFERENCES / "gambler.json").read_text())[0]
@@ -70,9 +69,7 @@ def same_episodes(name, small, large):
     env, policy, sizes = jb.envs.Gambler(P, 10), getattr(jb.policies, name)(), {"horizon": 2000}
     expected = jb.rollout(env, policy, jax.random.key(0), repetitions=small, **sizes).final_budget
     for count in (small, large):
-        job = driver.plan(env, policy, repetitions=count, seed=0, **sizes)
-        (batch,) = driver.run_jobs([job], lambda done: None)
-        np.testing.assert_array_equal(batch.episodes.final_budget[:small], expected)
+        np.testing.assert_array_equal(_simulate(policy, count, **sizes).final_budget[:small], expected)
     cells = jb.sweep(env, policy, {"budget": [5, 10, 20]}, repetitions=100, progress=False, **sizes)
     np.testing.assert_array_equal(cells.final_budget[1], expected[:100])
     with jax.default_device(jax.devices("cpu")[0]):

@@ -14,7 +14,7 @@ OPTIONS = {"Gittins": {"discount": 0.5}}  # the same kernel, from a table that i
 
 def policy_names():
     classes = {name: getattr(jb.policies, name) for name in jb.policies.__all__}
-    kinds = jb.policies.IndexPolicy, jb.policies.Policy
+    kinds = jb.policies.Policy
     return [name for name, cls in classes.items() if issubclass(cls, kinds) and not inspect.isabstract(cls)]
 
 
@@ -26,6 +26,8 @@ def example(name, budget=NO_RUIN):
     """An environment and the policy: ten gambler's arms if it accepts them."""
     arguments = {
         "arm": lambda: 0,
+        "delay": lambda: 3,
+        "batch": lambda: 10,
         "policy": jb.policies.UCB1,
         "table": lambda: np.zeros(small_bandit().table_shape, int),
         "indices": lambda: jb.markov.bandit_indices(small_bandit(), jb.risk.Expectation()),

@@ -14,7 +14,7 @@ from jaxbandits.core.ranges import Range, check_count
 _MOST_WRAPPERS = 16
 
 
-def parameter(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
+def parameter(default: Any = dataclasses.MISSING, *, kw_only: bool = False, **limits: Any) -> Any:
     """Declare a number of your own policy, environment or risk measure: checked, swept and tuned.
 
     It is stored as an array, so a new value compiles nothing. For a length or a count that shapes arrays,
@@ -22,6 +22,7 @@ def parameter(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
 
     Args:
         default: its value where none is given. With None, the field is optional.
+        kw_only: whether it must be given by name.
         **limits: `low` and `high`, the bounds; `open_low` and `open_high`, to leave a bound itself out;
             `whole`, for integers; `ndim`, the numbers of axes allowed, by default `(0,)`.
 
@@ -34,6 +35,7 @@ def parameter(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
         return None if value is None and default is None else precise(allowed, field.name, value)
 
     field = eqx.field(default=default, converter=convert, metadata={"range": allowed})
+    field.kw_only = kw_only or field.kw_only  # left unset, it follows its class
     return field
 
 

@@ -1,6 +1,7 @@
 """What can be known about values and code while JAX traces them."""
 
 import hashlib
+import itertools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxprs_in_params
 
 
 def is_traced(*trees: Any) -> bool:
@@ -62,3 +63,26 @@ def _constants(traced: Any) -> list[Any]:
         for inner in jaxprs_in_params(equation.params):
             found += _constants(inner)
     return found
+
+
+def depends_on(function: Callable[[Any], Any], argument: Any) -> bool:
+    """Whether any operation leads from the argument to the result."""
+    traced = jax.make_jaxpr(function)(argument).jaxpr
+    return any(_reached(traced, [True] * len(traced.invars)))
+
+
+def _reached(traced: Jaxpr, inputs: list[bool]) -> list[bool]:
+    """For each output, whether a marked input leads to it. A loop or a branch passes on all that it takes."""
+    marked = {variable for variable, mark in zip(traced.invars, inputs, strict=True) if mark}
+
+    def marks(variables: Any) -> list[bool]:
+        return [not isinstance(each, Literal) and each in marked for each in variables]
+
+    for equation in traced.eqns:
+        taken = marks(equation.invars)
+        if equation.primitive.name == "jit":
+            given = _reached(equation.params["jaxpr"].jaxpr, taken)
+        else:
+            given = [any(taken)] * len(equation.outvars)
+        marked.update(itertools.compress(equation.outvars, given))
+    return marks(traced.outvars)

@@ -1,1 +1,1 @@
-"""The one kernel, and the two ways of running it: `rollout` under JAX, the driver from the host."""
+"""The rules of one episode, and the ways to play them: under JAX, from the host, or a step at a time."""

@@ -1,6 +1,7 @@
-"""Sums over episodes at a few hundred rounds, from which every curve follows."""
+"""Sums over episodes at a few hundred rounds, the marks, from which every curve follows."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,49 +12,75 @@ from jaxbandits.engine.episodes import Episodes
 MAX_MARKS = 256
 
 
+@functools.lru_cache(maxsize=64)
 def marked_rounds(horizon: int) -> np.ndarray:
-    """The rounds at which curves are kept: dense enough for a linear or a logarithmic axis."""
+    """Dense enough for a linear or a logarithmic axis."""
     rounds = np.concatenate([np.linspace(1, horizon, 200), np.geomspace(1, horizon, MAX_MARKS - 200)])
     return np.unique(np.rint(rounds)).astype(np.int32)
 
 
-def block_moments(values: Array, playing: Array) -> Array:
-    """Shape [4, V]: count, pivot, and the sums of each row's deviations from it and of their squares.
+class CurveSums(NamedTuple):
+    """Each field has shape [marks, 3]: a count, a sum and a sum of squares. Sets of episodes add.
+
+    Attributes:
+        budget, survivor_regret: over the episodes still playing.
+        ruined_regret: over those ruined by then.
+        optimal_pulls: over all episodes; None in files of the first release.
+    """
+
+    budget: np.ndarray
+    survivor_regret: np.ndarray
+    ruined_regret: np.ndarray
+    optimal_pulls: np.ndarray | None = None
+
+
+def block_moments(values: Array, counted: Array) -> Array:
+    """From two arrays [V, B] to [4, V]: a count, a pivot, and the summed deviations and their squares.
 
     Deviations from a value of the block's own keep float32 sums accurate.
     """
-    pivot = jnp.where(playing[None], values, -jnp.inf).max(axis=1)
-    pivot = jnp.where(playing.any(), pivot, 0)
-    deviations = jnp.where(playing[None], values - pivot[:, None], 0)
-    count = jnp.broadcast_to(playing.sum().astype(jnp.float32), pivot.shape)
+    pivot = jnp.where(counted, values, -jnp.inf).max(axis=1)
+    pivot = jnp.where(counted.any(axis=1), pivot, 0)
+    deviations = jnp.where(counted, values - pivot[:, None], 0)
+    count = counted.sum(axis=1, dtype=jnp.float32)
     return jnp.stack([count, pivot, deviations.sum(axis=1), (deviations**2).sum(axis=1)])
 
 
 def power_sums(moments: np.ndarray) -> np.ndarray:
-    """From `block_moments` of shape [..., 4, V, blocks] to sums of the powers 0, 1 and 2: [..., 3, V]."""
-    count, pivot, first, second = np.moveaxis(moments.astype(np.float64), -3, 0)
+    """From `block_moments` of shape [..., 4, V] to sums of the powers 0, 1 and 2: [..., V, 3]."""
+    count, pivot, first, second = np.moveaxis(moments.astype(np.float64), -2, 0)
     total = count * pivot + first
-    return np.stack([count, total, pivot * (total + first) + second], axis=-3).sum(axis=-1)
+    return np.stack([count, total, pivot * (total + first) + second], axis=-1)
 
 
-class CurveSums(NamedTuple):
-    """Each field has shape [marks, 3]: a count, a sum and a sum of squares. Sets of episodes add."""
+def completed(
+    sums: np.ndarray, paths: np.ndarray, episodes: Episodes, marks: np.ndarray
+) -> tuple[CurveSums, Any]:
+    """Curves and paths, from those of the episodes that the programs still played at each mark.
 
-    budget: np.ndarray  #: over episodes still playing
-    survivor_regret: np.ndarray  #: over episodes still playing
-    ruined_regret: np.ndarray  #: over episodes ruined by then
-
-
-def ruined_regret_sums(episodes: Episodes, marks: np.ndarray) -> np.ndarray:
-    """After ruin an episode's regret is a straight line, so its curve needs no simulation."""
-    ruined = episodes.ruined
-    slope = episodes.best_mean[ruined].astype(np.float64)
-    intercept = episodes.regret[ruined] - slope * marks[-1]
+    After ruin an episode's optimal pulls stand still and, unless means move, its regret is a straight line.
+    So these need no simulation. `sums` has shape [marks, V, 3], and `paths` [2, episodes, marks].
+    """
+    budget, regret, optimal, *moving = np.moveaxis(sums, 1, 0)
+    ruined = np.flatnonzero(episodes.ruined)
     first_mark = np.searchsorted(marks, episodes.pulls[ruined].sum(axis=1))
 
-    def by_then(weights: np.ndarray | None) -> np.ndarray:
+    def by_then(weights: Any = None) -> np.ndarray:
         return np.bincount(first_mark, weights, minlength=len(marks)).cumsum()
 
-    t = marks.astype(np.float64)
+    if episodes.optimal_pulls is not None:
+        counts = episodes.optimal_pulls[ruined].astype(np.float64)
+        optimal = optimal + np.stack([by_then(), by_then(counts), by_then(counts**2)], axis=1)
+    if moving:
+        return CurveSums(budget, regret, moving[0], optimal), paths
+
+    t, slope = marks.astype(np.float64), episodes.best_mean[ruined].astype(np.float64)
+    intercept = episodes.regret[ruined] - slope * marks[-1]
     squares = by_then(intercept**2) + 2 * t * by_then(intercept * slope) + t**2 * by_then(slope**2)
-    return np.stack([by_then(None), by_then(intercept) + t * by_then(slope), squares], axis=1)
+    lines = np.stack([by_then(), by_then(intercept) + t * by_then(slope), squares], axis=1)
+    shown = slice(np.searchsorted(ruined, paths.shape[1]))
+    after, paths = np.arange(len(marks)) >= first_mark[shown, None], paths.copy()
+    paths[0, ruined[shown]] *= ~after
+    line = intercept[shown, None] + slope[shown, None] * t
+    paths[1, ruined[shown]] = np.where(after, line, paths[1, ruined[shown]])
+    return CurveSums(budget, regret, lines, optimal), paths

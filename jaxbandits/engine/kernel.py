@@ -1,207 +1,82 @@
-"""One round for a block of episodes. Every way of simulating repeats `play_round`."""
+"""The rules over a block of episodes, in the form that suits the backend."""
 
-import operator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxbandits.engine.batching import over_episodes, same_types, strong_types
-from jaxbandits.engine.players import player_for
-from jaxbandits.engine.setup import Setup
-from jaxbandits.envs import Environment
-from jaxbandits.numerics.choice import look_up
-from jaxbandits.numerics.random import Random, seed_words, uniform_from_bits
-from jaxbandits.numerics.total import Total
-from jaxbandits.policies import Step, Terms
+from jaxbandits.engine.rules import Rules
+from jaxbandits.numerics.cells import OverCells
+from jaxbandits.numerics.lanes import OverLanes
 
-# The codes of finished episodes are negative, so that they can stand in place of an arm.
-PLAYING, RUINED, FAILED, UNUSED = 0, -1, -2, -3
-
-
-class Block(NamedTuple):
-    """B episodes at the same round, along the last axis of every array."""
-
-    repetition: Array  # [B]
-    stop: Array  # [B]; the status, except that ruin in the latest round shows only in the budget
-    budget: Total  # [B]
-    pulls: Array  # [K, B]
-    env_state: Any
-    policy_state: Any
-
-
-class Pull(NamedTuple):
-    """One round of each episode. Where an episode is over, the arm is -1 and the reward 0."""
-
-    arm: Array
-    reward: Array
-    budget: Array
-
-
-class Finals(NamedTuple):
-    """What is kept of an episode. Episodes lie along the last axis."""
-
-    status: Array
-    budget: Array
-    pulls: Array
-    regret: Array  # of the rounds played
-    best_mean: Array
-    outcomes: dict[str, Array]
+Round = Callable[[Any, Array], tuple[Any, Any]]  # from one episode's carry and the round, as in a scan
 
 
 class Kernel:
-    """The pure functions of one run. Build it inside the traced function.
+    """Runs functions of one episode on a block. Its episodes lie along the last axis of every array.
 
-    With `luck_by_pull`, an arm's nth pull meets the same luck in whichever round it comes, which keeps the
-    episodes of similar policies together. No number is used twice, so episodes keep their distribution.
+    Where the backend fuses rounds, arrays are taken apart into cells, and a trip of a loop is several rounds.
     """
 
-    def __init__(self, setup: Setup, *, luck_by_pull: bool = False) -> None:
-        self.setup = setup
-        self.luck_by_pull = luck_by_pull
-        self.env = setup.env
-        self.player = player_for(setup.policy, setup.env)
-        self.words = tuple(seed_words(setup.key))
-
-    def start(self, repetition: Array, total: Array) -> Block:
-        """Fresh episodes. Repetitions from `total` on only fill the block, and never play."""
-        initial = self.env.initial_budget
-        initial = jnp.zeros((), jnp.int32) if initial is None else initial
-        whole = self.env.binary and jnp.issubdtype(initial.dtype, jnp.integer)
-        round_ = jnp.int32(0)
-        repetition = repetition.astype(jnp.uint32)
-        random = self._random(repetition, round_).child("problem")
-        block = Block(
-            repetition=repetition,
-            stop=jnp.where(repetition < total, PLAYING, UNUSED).astype(jnp.int32),
-            budget=Total.starting_at(
-                jnp.full(repetition.shape, initial, jnp.int32 if whole else jnp.float32)
-            ),
-            pulls=jnp.zeros((self.env.num_arms, len(repetition)), jnp.int32),
-            env_state=strong_types(over_episodes(self.env.init, random)),
-            policy_state=(),
+    def __init__(self, rules: Rules, width: int) -> None:
+        self.width, self.backend = width, rules.setup.backend
+        one = jax.eval_shape(rules.start, jax.ShapeDtypeStruct((), jnp.uint32))
+        self.trip = self.backend.fused_rounds(
+            rules.env.num_arms, sum(leaf.size for leaf in jax.tree.leaves(one))
         )
-        step = self.step(block, round_, "prior")
-        return block._replace(policy_state=self.player.init(step, self._means(block)))
 
-    def play_round(self, block: Block, round_: Array, proposal: Any = None) -> tuple[Block, Pull]:
-        """Select, pull, pay and learn. Finished episodes keep their budget, pulls and environment.
+    def form(self, round_: Array | None = None) -> OverLanes:
+        """Give the round where it is a loop's counter, so that a CPU can store what the rules ask it to."""
+        if self.trip:
+            return OverCells(self.width)
+        if self.backend.is_wide or round_ is None:
+            return OverLanes(self.width, exact_quotients=self.backend.is_wide)
+        return OverLanes(self.width, keep=self.backend.keeper(round_))
 
-        XLA's CPU runtime schedules a group of up to eight kernels far more cheaply than a larger one.
-        So the interaction forms one group, and the updates here another. A caller that has the
-        round's `proposal` already passes it on.
-        """
-        env = self.env
-        step = self.step(block, round_, "policy")
-        no_reward = block.stop.astype(jnp.int32 if env.binary else jnp.float32)
-        moving = self._moving(block)
-        moved, fixed = eqx.partition(block.env_state, moving)
-        arm, moved, reward = self.setup.backend.keeper(round_)(
-            lambda: self._interact(block, round_, moving, proposal), (block.stop, moved, no_reward)
-        )
-        pulled = jnp.arange(env.num_arms, dtype=jnp.int32)[:, None] == arm[None]
-        after = Block(
-            repetition=block.repetition,
-            stop=jnp.minimum(arm, PLAYING),
-            budget=block.budget.add(reward, where=arm >= 0),
-            pulls=block.pulls + pulled,
-            env_state=eqx.combine(moved, fixed),
-            policy_state=self.player.update(
-                block.policy_state, block.pulls, jnp.maximum(arm, 0), pulled, _rescale(env, reward), step
-            ),
-        )
-        return after, Pull(jnp.maximum(arm, -1), jnp.where(arm >= 0, reward, 0), self._budget(after))
+    def read(self, function: Callable[[Any], Any], carry: Any) -> Any:
+        """`function` of each episode of a carry that `form().split` made, as plain arrays."""
+        return self.form().join(self.form()(function, carry))
 
-    def _moving(self, block: Block) -> Any:
-        """For each array of the environment's state, whether a step replaces it. The rest need no copy."""
-        found = []
+    def _trip(self, play: Round, carry: Any, first: Array, stop: Any) -> tuple[Any, list[Any]]:
+        """Rounds from `stop` on leave the carry as it is."""
 
-        def probe(state: Any, arm: Array, random: Random) -> None:
-            before = jax.tree.map(lambda leaf: leaf, state)  # a step may change a container in place
-            found.append(jax.tree.map(operator.is_not, self.env.step(state, arm, random)[0], before))
+        def rounds(carry: Any) -> tuple[Any, list[Any]]:
+            carry, output = play(carry, first)
+            outputs = [output]
+            for round_ in (first + i for i in range(1, self.trip)):
+                after, output = play(carry, round_)
+                carry = jax.tree.map(
+                    lambda new, old, t=round_: old if new is old else jnp.where(t < stop, new, old),
+                    after,
+                    carry,
+                )
+                outputs.append(output)
+            return carry, outputs
 
-        random = self._random(block.repetition, jnp.int32(0))
-        jax.eval_shape(
-            lambda *arguments: over_episodes(probe, *arguments), block.env_state, block.stop, random
-        )
-        return found[0]
+        return self.form(first)(rounds, carry)
 
-    def _interact(self, block: Block, round_: Array, moving: Any, proposal: Any) -> tuple[Array, Any, Array]:
-        """The arm, or else the status of an episode that is over; what moves of the state; the reward."""
-        env, keep = self.env, self.setup.backend.keeper(round_)
-        random = self._random(block.repetition, round_)
-        # One call of the generator serves both the choice among arms and the reward.
-        words = keep(random.child("round").pair, jnp.stack([block.repetition] * 2, axis=1))
-        proposal = self.propose(block, round_) if proposal is None else proposal
+    def repeat(self, play: Round, carry: Any, first: Array, stop: Array) -> Any:
+        """The rounds from `first` up to `stop`, on a carry that `form().split` made."""
 
-        def select() -> Array:
-            arm = self.player.select(proposal, uniform_from_bits(words[:, 0]), keep)
-            status = self.status(block)
-            return jnp.where(
-                status == PLAYING, jnp.where((arm >= 0) & (arm < env.num_arms), arm, FAILED), status
+        def trip(loop: tuple[Array, Any]) -> tuple[Array, Any]:
+            after = self._trip(lambda carry, round_: (play(carry, round_)[0], None), loop[1], loop[0], stop)[
+                0
+            ]
+            return loop[0] + max(self.trip, 1), after
+
+        return lax.while_loop(lambda loop: loop[0] < stop, trip, (first, carry))[1]
+
+    def scan(self, play: Round, carry: Any, horizon: int) -> tuple[Any, Any]:
+        """All the rounds, in a loop of known length. Their outputs gain a first axis of rounds."""
+        length = max(self.trip, 1)
+
+        def trip(loop: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], Any]:
+            after, outputs = self._trip(play, loop[1], loop[0], horizon)
+            return (loop[0] + length, after), jax.tree.map(
+                lambda *xs: jnp.stack(xs), *self.form().join(outputs)
             )
 
-        arm = keep(select, block.stop)
-        random = random.child("reward")._replace(first_word=words[:, 1])
-        state, reward = over_episodes(self._pay, block.env_state, block.pulls, jnp.maximum(arm, 0), random)
-        state = jax.tree.map(
-            lambda new, old: jnp.where(arm >= 0, new, old),
-            same_types(state, block.env_state),
-            block.env_state,
-        )
-        return arm, eqx.filter(state, moving), reward.astype(jnp.int32 if env.binary else jnp.float32)
-
-    def _pay(self, state: Any, pulls: Array, arm: Array, random: Random) -> tuple[Any, Array]:
-        if self.luck_by_pull:
-            random = random.child(arm)._replace(counter=look_up(pulls, arm))
-        return self.env.step(state, arm, random)
-
-    def propose(self, block: Block, round_: Array) -> Any:
-        """The policy's own work for a round."""
-        step, keep = self.step(block, round_, "policy"), self.setup.backend.keeper(round_)
-        return self.player.propose(block.policy_state, block.pulls, step, keep)
-
-    def status(self, block: Block) -> Array:
-        if self.env.initial_budget is None:
-            return block.stop
-        return jnp.where((block.stop == PLAYING) & (block.budget.value <= 0), RUINED, block.stop)
-
-    def _budget(self, block: Block) -> Array:
-        budget = block.budget.value
-        return budget if self.env.initial_budget is None else jnp.maximum(budget, 0)
-
-    def finals(self, block: Block) -> Finals:
-        """The episodes' results so far."""
-        means = self._means(block)
-        if means is None:
-            regret = best = jnp.full(block.stop.shape, jnp.nan, jnp.float32)
-        else:
-            best = means.max(axis=0)
-            regret = ((best[None] - means) * block.pulls).sum(axis=0)
-        outcomes = over_episodes(lambda state, _: self.env.outcomes(state), block.env_state, block.stop)
-        return Finals(self.status(block), self._budget(block), block.pulls, regret, best, outcomes)
-
-    def _means(self, block: Block) -> Array | None:
-        return over_episodes(lambda state, _: self.env.episode_means(state), block.env_state, block.stop)
-
-    def _random(self, repetition: Array, round_: Array) -> Random:
-        return Random(self.words, repetition, round_)  # type: ignore[arg-type]
-
-    def step(self, block: Block, round_: Array, purpose: str) -> Step:
-        return Step(
-            round=round_,
-            horizon=self.setup.horizon.astype(jnp.float32),
-            num_arms=self.env.num_arms,
-            budget=block.budget.value.astype(jnp.float32),
-            random=self._random(block.repetition, round_).child(purpose),
-            observation=over_episodes(lambda state, _: self.env.observe(state), block.env_state, block.stop),
-            terms=Terms.of(self.env),
-        )
-
-
-def _rescale(env: Environment, reward: Array) -> Array:
-    if env.reward_range is None:
-        return reward
-    return (reward == env.reward_range[1]).astype(jnp.int32) if env.binary else Terms.of(env).seen(reward)
+        (_, carry), outputs = lax.scan(trip, (jnp.int32(0), carry), length=-(-horizon // length))
+        return carry, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:horizon], outputs)

@@ -1,4 +1,8 @@
-"""The compiled programs that the host driver calls."""
+"""The two compiled programs that the host loop calls. Both take a tray: blocks along a first axis.
+
+The blocks of a tray belong to one job, or under `mixed` each to its own, whose numbers lie along a first
+axis.
+"""
 
 import functools
 from collections.abc import Callable
@@ -9,86 +13,97 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.engine.curves import MAX_MARKS, block_moments
-from jaxbandits.engine.kernel import PLAYING, Block, Finals, Kernel
+from jaxbandits.engine.episodes import PLAYING, RUINED, Episodes
+from jaxbandits.engine.kernel import Kernel
+from jaxbandits.engine.rules import Rules, State
 from jaxbandits.engine.setup import Packed
-from jaxbandits.numerics.blocks import map_blocks
 from jaxbandits.runtime.backend import Backend
 
 
-def start(packed: Packed, repetition: Array, total: Array) -> Block:
-    return Kernel(packed.unpack()).start(repetition, total)
+class Advanced(NamedTuple):
+    tray: State
+    results: Episodes  # [blocks, width, ...], were the horizon the job's
+    status: Array  # [blocks, width]
+    moments: Array  # [blocks, marks, 4, V], at the marks passed
+    paths: Array  # [first blocks, marks, 2, first episodes], at the marks passed
 
 
-def advance(
-    packed: Packed, marks: Array, tray: Block, span: Array, width: int
-) -> tuple[Block, Finals, Array]:
-    """Play from round `span[0]` up to `span[1]`, a block at a time.
+def start(packed: Packed, numbers: Array, used: Array, mixed: bool) -> State:
+    """Fresh episodes. `numbers` and `used` have shape [blocks, width]."""
 
-    The last result holds `block_moments` of budget and regret, shape [marks, 4, 2, blocks].
-    """
-    kernel = Kernel(packed.unpack())
-    return map_blocks(lambda block: _advance_block(kernel, marks, block, span), tray, width)
+    def start_block(own: Packed | None, *episodes: Array) -> State:
+        rules = Rules((own or packed).unpack())
+        form = Kernel(rules, numbers.shape[1]).form()
+        return form.join(form(lambda each: rules.start(*each), episodes))
 
-
-def start_stack(stack: Packed, repetition: Array, totals: Array) -> Block:
-    """A block for each of several runs, whose numbers lie along the first axis of `stack`."""
-    return _over_runs(lambda packed, total, _: start(packed, repetition, total), stack, totals)
-
-
-def advance_stack(stack: Packed, marks: Array, blocks: Block, span: Array) -> tuple[Block, Finals, Array]:
-    """`advance` for the blocks of `start_stack`. Every result has a first axis of runs."""
-    return _over_runs(
-        lambda packed, block, axes: _advance_block(Kernel(packed.unpack()), marks, block, span, axes),
-        stack,
-        blocks,
+    return packed.unpack().backend.map(
+        lambda block: start_block(*block), (packed if mixed else None, numbers, used)
     )
 
 
-def _over_runs(function: Callable[[Packed, Any, tuple[str, ...]], Any], stack: Packed, values: Any) -> Any:
-    """In turn on a CPU, whose core one block fills; side by side, under a named axis, elsewhere."""
-    if not stack.unpack().backend.is_wide:
-        return lax.map(lambda run: function(run[0], run[1], ()), (stack, values))
-    return jax.vmap(lambda packed, value: function(packed, value, ("runs",)), axis_name="runs")(stack, values)
+def advance(packed: Packed, marks: Array, tray: State, rounds: Array, mixed: bool, paths: int) -> Advanced:
+    """Play from `rounds[0]` up to `rounds[1]`, and note the first `paths` episodes at each mark."""
+    blocks, width = tray.stop.shape
+    if mixed:
+        nowhere = jnp.zeros((1, MAX_MARKS, 2, 1), jnp.float32)
+        advanced = packed.unpack().backend.map(
+            lambda own: _advance_block(Rules(own[0].unpack()), marks, own[1], rounds, nowhere, 0)[1],
+            (packed, tray),
+        )
+        return Advanced(*advanced, nowhere)  # type: ignore[call-arg]
+
+    # Later blocks all write to one more place, which nobody reads.
+    rules, noted = Rules(packed.unpack()), min(blocks, -(-paths // width))
+    notes = jnp.zeros((noted + 1, MAX_MARKS, 2, min(paths, width)), jnp.float32)
+    notes, advanced = lax.scan(
+        lambda notes, each: _advance_block(rules, marks, each[0], rounds, notes, each[1]),
+        notes,
+        (tray, jnp.minimum(jnp.arange(blocks, dtype=jnp.int32), noted)),
+    )
+    return Advanced(*advanced, notes)  # type: ignore[call-arg]
 
 
-def _advance_block(
-    kernel: Kernel, marks: Array, block: Block, span: Array, axes: tuple[str, ...] = ()
-) -> tuple[Block, Finals, Array]:
-    first, stop = span
+def _advance_block(rules: Rules, marks: Array, block: State, rounds: Array, notes: Array, place: Any) -> Any:
+    kernel, (first, stop) = Kernel(rules, len(block.stop)), rounds
 
-    def unfinished(carry: tuple[Block, Array, Array, Array]) -> Array:
-        block, round_, _, _ = carry
-        playing = (block.stop == PLAYING).any()
-        # Runs side by side stop together, which keeps the round, and so both loops, unbatched.
-        return (round_ < stop) & (lax.pmax(playing.astype(jnp.int32), axes) > 0 if axes else playing)
+    def standing(state: State, round_: Array) -> tuple[Array, Array]:
+        """An episode's part in each curve, and whether it counts there."""
+        episode, status = rules.results(state, round_)
+        optimal = 0 if episode.optimal_pulls is None else episode.optimal_pulls
+        values = [episode.final_budget, episode.regret, optimal, *[episode.regret] * rules.means_move]
+        counted = [status == PLAYING] * 3 + [status == RUINED] * rules.means_move
+        return jnp.stack([jnp.asarray(value, jnp.float32) for value in values]), jnp.stack(counted)
 
-    def to_next_mark(carry: tuple[Block, Array, Array, Array]) -> tuple[Block, Array, Array, Array]:
-        block, round_, mark, moments = carry
-        end = jnp.minimum(marks[mark], stop)
-        block = lax.fori_loop(round_, end, lambda t, block: kernel.play_round(block, t)[0], block)
-        finals = kernel.finals(block)
-        values = jnp.stack([finals.budget.astype(jnp.float32), finals.regret])
-        here = block_moments(values, (finals.status == PLAYING) & (end == marks[mark]))
-        return block, end, mark + 1, lax.dynamic_update_index_in_dim(moments, here, mark, 0)
+    def unfinished(loop: tuple[Any, ...]) -> Array:
+        state, round_, *_ = loop
+        if kernel.backend.is_wide:  # so many episodes are never all ruined at once
+            return round_ < stop
+        return (round_ < stop) & kernel.read(lambda state: rules.is_live(state.stop), state).any()
 
-    carry = block, first, (marks <= first).sum(dtype=jnp.int32), jnp.zeros((MAX_MARKS, 4, 2), jnp.float32)
-    block, _, _, moments = lax.while_loop(unfinished, to_next_mark, carry)
-    return block, kernel.finals(block), moments[..., None]
+    def to_next_mark(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        state, round_, mark, moments, notes = loop
+        end, zero = jnp.minimum(marks[mark], stop), jnp.int32(0)
+        state = kernel.repeat(rules.play, state, round_, end)
+        values, counted = kernel.read(lambda state: standing(state, end), state)
+        moments = lax.dynamic_update_index_in_dim(moments, block_moments(values, counted), mark, 0)
+        notes = lax.dynamic_update_slice(
+            notes, values[None, None, :2, : notes.shape[-1]], (zero + place, mark, zero, zero)
+        )
+        return state, end, mark + 1, moments, notes
 
-
-class Programs(NamedTuple):
-    start: Callable[..., Block]
-    advance: Callable[..., tuple[Block, Finals, Array]]
-    start_stack: Callable[..., Block]
-    advance_stack: Callable[..., tuple[Block, Finals, Array]]
+    moments = jnp.zeros((MAX_MARKS, 4, 3 + rules.means_move), jnp.float32)
+    loop = kernel.form().split(block), first, (marks <= first).sum(dtype=jnp.int32), moments, notes
+    state, _, _, moments, notes = lax.while_loop(unfinished, to_next_mark, loop)
+    results = kernel.read(lambda state: rules.results(state, rules.setup.horizon), state)
+    return notes, (
+        kernel.form().join(state),
+        *jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results),
+        moments,
+    )
 
 
 @functools.cache
-def compiled_for(backend: Backend) -> Programs:
+def compiled_for(backend: Backend) -> tuple[Callable[..., State], Callable[..., Advanced]]:
+    """`start` and `advance`."""
     options = backend.compiler_options
-    return Programs(
-        jax.jit(start),
-        jax.jit(advance, static_argnums=4, compiler_options=options),
-        jax.jit(start_stack),
-        jax.jit(advance_stack, compiler_options=options),
-    )
+    return jax.jit(start, static_argnums=3), jax.jit(advance, static_argnums=(4, 5), compiler_options=options)

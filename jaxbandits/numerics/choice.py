@@ -1,7 +1,7 @@
-"""Maxima, look-ups and weighted choices over the leading axis, as elementwise work on its rows.
+"""Maxima, look-ups and weighted choices in a vector, as elementwise work on its entries.
 
-On a CPU this vectorises over the trailing axis, which XLA's own reductions do not for many rows.
-Sums also run in one fixed order, so a choice does not depend on the size of the batch.
+Over a batch this vectorises, which XLA's own reductions and gathers do not. Sums also run in one fixed
+order, so a choice does not depend on the size of the batch.
 """
 
 import itertools
@@ -12,45 +12,39 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.numerics.folds import pairwise
+from jaxbandits.numerics.hints import stored
 from jaxbandits.numerics.random import BELOW_ONE
-from jaxbandits.runtime.backend import Keep
 
-_MOST_ROWS = 40  # unrolled at once; more are taken in groups
+MOST_ROWS = 40  # unrolled at once; more are taken in groups
 
 
 def look_up(table: Array, position: Array) -> Array:
-    """`table[position]` for a vector."""
+    """`table[position]`, for a position in range."""
     return _select_row(table, position) if len(table) <= 16 else table.at[position].get(mode="clip")
 
 
-def padded(rows: Array, keep: Keep, fill: float = -math.inf) -> Array:
-    """`rows` of shape [K, B], with rows of `fill` added where K does not divide into groups."""
+def padded(rows: Array, fill: float = -math.inf) -> Array:
+    """`rows`, with entries of `fill` added where they do not divide into groups."""
     missing = -len(rows) % _group_size(len(rows))
-    if not missing:
-        return rows
-
-    def pad() -> Array:
-        return jnp.pad(rows, [(0, missing), (0, 0)], constant_values=fill)
-
-    return keep(pad, pad())
+    return stored(lambda: jnp.pad(rows, (0, missing), constant_values=fill)) if missing else rows
 
 
-def largest(rows: Array, keep: Keep) -> Array:
-    """`rows.max(axis=0)`."""
-    if len(rows) <= _MOST_ROWS:
+def largest(rows: Array) -> Array:
+    """`rows.max()`."""
+    if len(rows) <= MOST_ROWS:
         return pairwise(jnp.maximum, [rows[i] for i in range(len(rows))])
-    maxima = _fold_groups(padded(rows, keep), jnp.maximum, lambda row: row, keep)
-    return keep(lambda: largest(maxima, keep), maxima[0])
+    maxima = _fold_groups(padded(rows), jnp.maximum, lambda row: row)
+    return stored(lambda: largest(maxima))
 
 
-def choose(rows: Array, weigh: Callable[[Array], Array], uniform: Array, keep: Keep) -> Array:
-    """A row's number, drawn in proportion to `weigh(row)`. With no positive weight, it is out of range."""
-    return _locate(padded(rows, keep), weigh, uniform, keep)[0]
+def choose(rows: Array, weigh: Callable[[Array], Array], uniform: Array) -> Array:
+    """A position, drawn in proportion to `weigh(row)`. With no positive weight, it is out of range."""
+    return _locate(padded(rows), weigh, uniform)[0]
 
 
-def _locate(rows: Array, weigh: Callable[[Array], Array], uniform: Array, keep: Keep) -> tuple[Array, Array]:
+def _locate(rows: Array, weigh: Callable[[Array], Array], uniform: Array) -> tuple[Array, Array]:
     """The chosen row, and where within its weight the draw fell, as a new uniform."""
-    if len(rows) <= _MOST_ROWS:
+    if len(rows) <= MOST_ROWS:
         ends = list(itertools.accumulate(weigh(rows[i]) for i in range(len(rows))))
         target = uniform * ends[-1]
         # Whole weights are compared as integers, which saves a conversion a row.
@@ -60,19 +54,16 @@ def _locate(rows: Array, weigh: Callable[[Array], Array], uniform: Array, keep: 
         row = len(rows) - pairwise(jnp.add, [a.astype(jnp.int32) for a in ahead])
         return row, jnp.minimum((target - start) / (end - start), BELOW_ONE)
 
-    totals = padded(_fold_groups(rows, jnp.add, weigh, keep), keep, 0)
-    like = uniform.astype(jnp.int32), uniform
-    group, uniform = keep(lambda: _locate(totals, lambda total: total, uniform, keep), like)
+    totals = padded(_fold_groups(rows, jnp.add, weigh), 0)
+    group, rest = stored(lambda: _locate(totals, lambda total: total, uniform))
     size = _group_size(len(rows))
 
     def members() -> Array:
-        groups = rows.reshape(-1, size, rows.shape[1])
-        if len(groups) <= _MOST_ROWS:
-            return _select_row(groups, group[None])
-        return jnp.take_along_axis(groups, group[None, None], axis=0, mode="clip")[0]
+        groups = rows.reshape(-1, size)
+        return _select_row(groups, group) if len(groups) <= MOST_ROWS else groups.at[group].get(mode="clip")
 
-    member, uniform = _locate(keep(members, rows[:size]), weigh, uniform, keep)
-    return group * size + member, uniform
+    member, rest = _locate(stored(members), weigh, rest)
+    return group * size + member, rest
 
 
 def _select_row(rows: Array, position: Array) -> Array:
@@ -85,17 +76,15 @@ def _select_row(rows: Array, position: Array) -> Array:
 
 def _group_size(count: int) -> int:
     """A moderate size that leaves the least padding."""
-    return count if count <= _MOST_ROWS else min(range(8, 25), key=lambda size: -count % size)
+    return count if count <= MOST_ROWS else min(range(8, 25), key=lambda size: -count % size)
 
 
-def _fold_groups(
-    rows: Array, combine: Callable[..., Array], weigh: Callable[[Array], Array], keep: Keep
-) -> Array:
+def _fold_groups(rows: Array, combine: Callable[..., Array], weigh: Callable[[Array], Array]) -> Array:
     """Combine the weights of neighbouring rows, group by group."""
     size = _group_size(len(rows))
 
     def fold() -> Array:
-        groups = rows.reshape(-1, size, rows.shape[1])
+        groups = rows.reshape(-1, size)
         return pairwise(combine, [weigh(groups[:, i]) for i in range(size)])
 
-    return keep(fold, weigh(rows[::size]))
+    return stored(fold)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandits.core.tracing import is_traced
+from jaxbandits.numerics.hints import stored_pair
 from jaxbandits.numerics.variates import gamma_from_normal, log_of_fraction, normal_from_uniform
 
 BELOW_ONE = np.float32(1 - 2**-24)
@@ -63,17 +64,25 @@ def seed_words(key: Array) -> Array:
 
 
 class Random(NamedTuple):
-    """The random numbers of one episode at one round, all float32.
+    """The random numbers of one episode at one round. The engine hands one to each method that may draw.
 
     Like a JAX key, it gives the same number each time it is asked. For independent draws, ask
     different children: `random.child("noise").normal()`, or `random.child(i)` with an integer array.
+    Draws are float32 scalars.
+
+    Attributes:
+        words: two uint32, from the seed and the purposes named so far.
+        repetition: the episode's number.
+        round: completed pulls, int32.
+        first_word: stands in for `bits()[0]`, where the engine has drawn it already.
+        counter: stands in for `round` in the generator.
     """
 
     words: tuple[Array, Array]
     repetition: Array
     round: Array
-    first_word: Array | None = None  #: stands in for `bits()[0]`, where the engine has drawn it already
-    counter: Array | None = None  #: stands in for `round` in the generator
+    first_word: Array | None = None
+    counter: Array | None = None
 
     def child(self, purpose: str | ArrayLike) -> "Random":
         """An independent stream, named by a string or by integers."""
@@ -91,14 +100,9 @@ class Random(NamedTuple):
         first, second = threefry(self.words, (self.repetition, counter.astype(jnp.uint32)))
         return first if self.first_word is None else self.first_word, second
 
-    def pair(self) -> Array:
-        """`bits` along a last axis. As two arrays, XLA would run the generator once for each."""
-        first, second = self.bits()
-        return jnp.where(jnp.arange(2)[(None,) * first.ndim] == 0, first[..., None], second[..., None])
-
     def key(self) -> Array:
         """A key for `jax.random`. Its samplers are several times slower on a CPU than the methods here."""
-        return jax.random.wrap_key_data(self.pair(), impl="threefry2x32")
+        return jax.random.wrap_key_data(jnp.stack(self.bits(), axis=-1), impl="threefry2x32")
 
     def uniform(self) -> Array:
         """A draw from [0, 1), so `uniform() < p` never holds at p = 0 and always holds at p = 1."""
@@ -118,8 +122,7 @@ class Random(NamedTuple):
 
     def normal_pair(self) -> tuple[Array, Array]:
         """Two independent standard normal draws, for the price of one."""
-        normals = _normal_from_bits(self.pair())
-        return normals[..., 0], normals[..., 1]
+        return stored_pair(lambda: tuple(map(_normal_from_bits, self.bits())))
 
     def beta(self, a: Array, b: Array, *, below_one: ArrayLike = True) -> Array:
         """A Beta(a, b) draw.
@@ -127,17 +130,20 @@ class Random(NamedTuple):
         Shapes below 1 cost a second random number. `below_one=False` promises that there are none; it
         may be a traced scalar.
         """
-        # One array, split only inside the branches: as two, XLA would run the generator twice.
-        normals = _normal_from_bits(self.pair())
 
-        def draw(a: Array, b: Array, shrinkage: ArrayLike = 1.0) -> Array:
-            first = gamma_from_normal(a, normals[..., 0])
-            return first / (first + gamma_from_normal(b, normals[..., 1]) * shrinkage)
-
-        def draw_with_small_shapes() -> Array:
+        def shrinkage() -> Array:
             # Gamma(a) is Gamma(a + 1) U^(1/a). In logs, since both powers can underflow.
-            logs = log_of_fraction(1 - uniform_from_bits(self.child("small shapes").pair()))
-            log_a, log_b = (jnp.where(shape < 1, logs[..., i] / shape, 0) for i, shape in enumerate((a, b)))
-            return draw(jnp.where(a < 1, a + 1, a), jnp.where(b < 1, b + 1, b), jnp.exp(log_b - log_a))
+            logs = (
+                log_of_fraction(1 - uniform_from_bits(word)) for word in self.child("small shapes").bits()
+            )
+            log_a, log_b = (
+                jnp.where(shape < 1, log / shape, 0) for log, shape in zip(logs, (a, b), strict=True)
+            )
+            return jnp.exp(log_b - log_a)
 
-        return lax.cond(below_one, draw_with_small_shapes, lambda: draw(a, b))
+        first, second = (
+            gamma_from_normal(jnp.where(shape < 1, shape + 1, shape), normal)
+            for shape, normal in zip((a, b), self.normal_pair(), strict=True)
+        )
+        ones = jnp.ones(jnp.shape(first + second), jnp.result_type(first, second))
+        return first / (first + second * lax.cond(below_one, shrinkage, lambda: ones))

@@ -1,7 +1,8 @@
 """Policies, and the two base classes for writing your own."""
 
-from jaxbandits.policies.base import ArmStatistics, BasePolicy, IndexPolicy, Policy, Step, Terms
+from jaxbandits.policies.base import BasePolicy, Policy
 from jaxbandits.policies.bayesian import BayesUCB, Thompson
+from jaxbandits.policies.feedback import Batched, Delayed
 from jaxbandits.policies.fixed import BestArm, BestNegativeArm, FixedArm, WorstArm, WorstPositiveArm
 from jaxbandits.policies.gambler import (
     BanditGambler,
@@ -23,11 +24,13 @@ from jaxbandits.policies.greedy import (
     Uniform,
 )
 from jaxbandits.policies.histogram import CVaRThompson, CVaRUCB, MaRaB, NonParametricThompson
+from jaxbandits.policies.index import ArmStatistics, IndexPolicy
 from jaxbandits.policies.markov import FollowIndices, FollowTable, MarkovIndex, MarkovOptimal
 from jaxbandits.policies.neural import Neural
 from jaxbandits.policies.optimal import BayesOptimal
 from jaxbandits.policies.ruin_aware import RuinAware
 from jaxbandits.policies.softmax import Boltzmann, Exp3, SoftElim, Softmax
+from jaxbandits.policies.step import Step, Terms
 from jaxbandits.policies.ucb import IMED, KLUCB, MOSS, UCB1
 from jaxbandits.policies.variance import MVLCB, UCBV, MeanVarianceThompson, UCBTuned, VariancePolicy
 
@@ -41,6 +44,7 @@ __all__ = [
     "ArmStatistics",
     "BanditGambler",
     "BasePolicy",
+    "Batched",
     "BayesOptimal",
     "BayesUCB",
     "BestArm",
@@ -49,6 +53,7 @@ __all__ = [
     "CVaRThompson",
     "CVaRUCB",
     "DecayingEpsilon",
+    "Delayed",
     "EmpiricalMeans",
     "EmpiricalSum",
     "EpsilonGreedy",

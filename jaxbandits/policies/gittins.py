@@ -13,7 +13,8 @@ from jaxbandits.core.fields import derived
 from jaxbandits.core.ranges import Range
 from jaxbandits.envs import Environment
 from jaxbandits.markov import bernoulli_index
-from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
+from jaxbandits.policies.index import ArmStatistics, IndexPolicy
+from jaxbandits.policies.step import Step
 
 # The table's counts are the floats from 16 on that have 4 bits of mantissa, less 16: 0 to 16, 18, 20, ...
 _BITS, _DOUBLINGS = 4, 12

@@ -14,7 +14,9 @@ from jaxbandits.envs import Environment
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.folds import total
 from jaxbandits.numerics.variates import gamma_from_normal
-from jaxbandits.policies.base import ArmStatistics, BasePolicy, IndexPolicy, Step, Terms
+from jaxbandits.policies.base import Policy
+from jaxbandits.policies.index import ArmStatistics, IndexPolicy
+from jaxbandits.policies.step import Step, Terms
 
 MOST_POINTS = 1024
 _UNROLLED = 16
@@ -40,7 +42,7 @@ class _Histogram(IndexPolicy):
 
     needs_bounded_rewards = True
 
-    def prepare(self, env: Environment, horizon: int) -> BasePolicy:
+    def prepare(self, env: Environment, horizon: int) -> Policy:
         super().prepare(env, horizon)
         points = self._support(env) if self.grid is None else np.linspace(0, 1, self.grid)
         return self.having(points=points)
@@ -105,6 +107,11 @@ class MaRaB(_Histogram):
     """Plays the largest mean of the m = ceil(tail n) lowest rewards, less c sqrt(ln ceil(tail t) / m).
 
     After Galichet, Sebag and Teytaud (2013). The bound is a lower one: a larger `c` explores less.
+
+    Args:
+        tail: the share of the lowest rewards that counts, in (0, 1].
+        c: the weight of pessimism, 0 or more.
+        grid: round each reward at random to this many even points; by default, count each value paid.
     """
 
     tail: Array = _tail()
@@ -120,6 +127,11 @@ class CVaRUCB(_Histogram):
     """Plays the largest CVaR, after moving the lowest c sqrt(ln(2 horizon^2) / 2n) of mass to the top.
 
     After Tamkin et al. CVaR is the mean of the lowest `tail` of the mass.
+
+    Args:
+        tail: the share of the lowest rewards that counts, in (0, 1].
+        c: the weight of optimism, 0 or more.
+        grid: round each reward at random to this many even points; by default, count each value paid.
     """
 
     tail: Array = _tail()
@@ -135,6 +147,10 @@ class CVaRThompson(_Histogram):
 
     M-CVTS, from Optimal Thompson Sampling Strategies for Support-Aware CVaR Bandits, with one support for
     all arms. CVaR is the mean of the lowest `tail` of the mass.
+
+    Args:
+        tail: the share of the lowest rewards that counts, in (0, 1].
+        grid: round each reward at random to this many even points; by default, count each value paid.
     """
 
     tail: Array = _tail()
@@ -150,6 +166,9 @@ class NonParametricThompson(_Histogram):
     """Plays the largest average of the arm's rewards and the range's top, under Dirichlet(1) weights.
 
     After Riou and Honda. Equal rewards pool their weights, which changes no distribution.
+
+    Args:
+        grid: round each reward at random to this many even points; by default, count each value paid.
     """
 
     unpulled_first = False

@@ -17,7 +17,8 @@ from jaxbandits.markov.assessment import check_indices, index_tie
 from jaxbandits.markov.exact import check_policy
 from jaxbandits.markov.indices import Method
 from jaxbandits.markov.tables import best_arm
-from jaxbandits.policies.base import Policy, Step
+from jaxbandits.policies.base import Policy
+from jaxbandits.policies.step import Step
 from jaxbandits.risk import Expectation, RiskMeasure
 
 

@@ -10,7 +10,8 @@ from jax import Array
 from jaxbandits.core.fields import parameter
 from jaxbandits.core.ranges import check_count
 from jaxbandits.numerics.folds import peak, total
-from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
+from jaxbandits.policies.index import ArmStatistics, IndexPolicy
+from jaxbandits.policies.step import Step
 from jaxbandits.policies.wrapper import PolicyWrapper
 
 _FEATURES = 8
@@ -20,7 +21,13 @@ class Neural(PolicyWrapper):
     """Adds network(features) / sqrt(n + 16) to the index of `policy`. Until it is tuned, it adds 0.
 
     One hidden layer sees the arm's pulls and its standing against break-even and against the most pulled
-    arm's count, with the budget, the round and the rounds left. `hidden` units take 9 weights each.
+    arm's count, with the budget, the round and the rounds left.
+
+    Args:
+        policy: an index policy.
+        hidden: the number of hidden units, which take 9 weights each.
+        seed: for the first layer's starting weights.
+        inner_weights, outer_weights: [8, hidden] and [hidden], in place of the starting weights.
     """
 
     inner_weights: Array = parameter(ndim=(2,))
@@ -59,10 +66,10 @@ class Neural(PolicyWrapper):
         own = jnp.log1p(arm.pulls) / 2 - 1.5, _standing(arm, step), (arm.pulls + 1) / (most + 1) * 2 - 1
         hidden = shared + sum(row * x for row, x in zip(self.inner_weights[:3], own, strict=True))
         output = total(self.outer_weights * jax.nn.hard_tanh(hidden)) / len(self.outer_weights) ** 0.5
-        return super().score(arm, step) + output / jnp.sqrt(arm.pulls + 16)
+        return super().score(arm, step) + step.terms.scale * output / jnp.sqrt(arm.pulls + 16)
 
 
 def _standing(arm: ArmStatistics, step: Step) -> Array:
     """Standard errors above break-even, squashed into (-3, 3)."""
-    z = 2 * (arm.successes - step.terms.break_even * arm.pulls) / jnp.sqrt(arm.pulls + 4)
+    z = 2 * (arm.successes - step.terms.break_even * arm.pulls) / step.terms.scale / jnp.sqrt(arm.pulls + 4)
     return 3 * z / (2 + jnp.abs(z))

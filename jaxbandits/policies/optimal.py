@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,37 +10,19 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from jaxbandits.core.fields import parameter
+from jaxbandits.core.fields import derived, parameter
 from jaxbandits.core.ranges import check_count
 from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs import Environment
-from jaxbandits.policies.base import Policy, Recipe, Step
+from jaxbandits.policies.base import Policy
+from jaxbandits.policies.step import Step
 from jaxbandits.runtime.machine import check_memory
 
 MAX_HORIZON = 400
 _EITHER = 2
 
 
-class _ByRecord(Policy):
-    """Looks up the choice for the two arms' wins and losses so far."""
-
-    choices: Array
-    offsets: Array  # [round, pulls of arm 0]: where the matrix over both arms' wins starts
-
-    def init(self, step: Step) -> tuple[Array, ...]:
-        return (jnp.int32(0),) * 3
-
-    def select(self, state: tuple[Array, ...], step: Step) -> Array:
-        pulls, wins, other_wins = state
-        choice = self.choices[self.offsets[step.round, pulls] + wins * (step.round - pulls + 1) + other_wins]
-        return jnp.where(choice == _EITHER, step.random.uniform() < 0.5, choice).astype(jnp.int32)
-
-    def update(self, state: tuple[Array, ...], arm: Array, reward: Array, step: Step) -> tuple[Array, ...]:
-        pulls, wins, other_wins = state
-        return pulls + (arm == 0), wins + (arm == 0) * (reward > 0), other_wins + (arm == 1) * (reward > 0)
-
-
-class BayesOptimal(Recipe):
+class BayesOptimal(Policy):
     """The policy with the highest mean `objective` over a prior, for two arms that pay +1 or -1.
 
     Args:
@@ -58,6 +40,8 @@ class BayesOptimal(Recipe):
     prior_a: Array = parameter(1.0, low=0, open_low=True)
     prior_b: Array = parameter(1.0, low=0, open_low=True)
     problems: Array | None = parameter(None, low=0, high=1, ndim=(2,))
+    # The choices, and for each round and count of arm 0's pulls, where their matrix over the wins starts.
+    table: Any = derived()
 
     needs_budget = needs_unit_stakes = True
 
@@ -74,7 +58,21 @@ class BayesOptimal(Recipe):
             raise ValueError(f"BayesOptimal needs 2 arms, got {env.num_arms}")
         if is_traced(self, env.initial_budget, horizon):
             raise ValueError("BayesOptimal is solved on the host, so its prior and budget cannot be traced")
-        return _ByRecord(*self._solve(env.initial_budget, horizon)[1:])  # type: ignore[arg-type]
+        return self.having(table=self._solve(env.initial_budget, horizon)[1:])  # type: ignore[arg-type]
+
+    def init(self, step: Step) -> tuple[Array, ...]:
+        """The pulls and the wins of arm 0, and the wins of arm 1."""
+        return (jnp.int32(0),) * 3
+
+    def select(self, state: tuple[Array, ...], step: Step) -> Array:
+        (choices, offsets), (pulls, wins, other_wins) = self.table, state
+        choice = choices[offsets[step.round, pulls] + wins * (step.round - pulls + 1) + other_wins]
+        choice = jnp.where(choice == _EITHER, step.random.uniform() < 0.5, choice).astype(jnp.int32)
+        return jnp.where(step.t < step.horizon, choice, -1)
+
+    def update(self, state: tuple[Array, ...], arm: Array, reward: Array, step: Step) -> tuple[Array, ...]:
+        pulls, wins, other_wins = state
+        return pulls + (arm == 0), wins + (arm == 0) * (reward > 0), other_wins + (arm == 1) * (reward > 0)
 
     def value(self, budget: int, horizon: int) -> float:
         """The survival rate or mean final budget that no policy beats on average over the prior."""

@@ -9,7 +9,8 @@ from jax import Array
 
 from jaxbandits.core.fields import parameter
 from jaxbandits.numerics.folds import total
-from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
+from jaxbandits.policies.index import ArmStatistics, IndexPolicy
+from jaxbandits.policies.step import Step
 
 _positive = functools.partial(parameter, low=0, open_low=True)
 
@@ -35,6 +36,17 @@ class RuinAware(IndexPolicy):
     `scenario_strength`. Its odds start at scenario_odds (K / 10)^scenario_tilt and follow Bayes' rule. They
     blend the scenarios' numbers, geometrically for `strength` and `patience`. Then `lean` and `caution` gain
     their `_growth` times ln((h - t + 100) / 2000).
+
+    Args:
+        scenario_mean, scenario_strength: [S], the mean and a + b of each scenario's Beta distribution.
+        scenario_odds, scenario_tilt: [S], each scenario's prior odds at 10 arms, and their power of K / 10.
+        strength: the prior's weight m, in pulls.
+        patience: the share of the rounds left over which exploring pays.
+        lean: how far the prior's mean lies above 1/2, in its standard deviations.
+        caution: the weight of the penalty on uncertain arms near ruin.
+        lean_growth, caution_growth: how those two grow with the logarithm of the rounds left.
+        bonus: the weight of exploration.
+        reach, budget_power: the factor and the power of the budget in R.
     """
 
     # Three scenarios have arms far apart, three have them nearer together, and two have them close to 1/2.

@@ -8,12 +8,16 @@ from jax import Array
 from jaxbandits.core.fields import parameter
 from jaxbandits.numerics.total import Total
 from jaxbandits.numerics.variates import gamma_from_normal
-from jaxbandits.policies.base import ArmStatistics, IndexPolicy, Step
 from jaxbandits.policies.gaussian import noise_scale
+from jaxbandits.policies.index import ArmStatistics, IndexPolicy
+from jaxbandits.policies.step import Step
 
 
 class VariancePolicy(IndexPolicy):
-    """A base for policies that read `variance`."""
+    """A base for index policies that read an arm's variance, as `self.variance(arm, step)`.
+
+    It keeps the sum of squared deviations in `arm.extra`, so a subclass gives only `score`.
+    """
 
     def init_extra(self) -> Any:
         return Total.starting_at(jnp.float32(0))
@@ -30,7 +34,12 @@ class VariancePolicy(IndexPolicy):
 
 
 class UCBV(VariancePolicy):
-    """Plays the largest s/n + sqrt(2 v E / n) + 3 c E / n, with v the variance and E = zeta ln t."""
+    """Plays the largest s/n + sqrt(2 v E / n) + 3 c E / n, with v the variance and E = zeta ln t.
+
+    Args:
+        zeta: the weight of exploration, 0 or more.
+        c: the weight of the last term, 0 or more.
+    """
 
     zeta: Array = parameter(1.0, low=0)
     c: Array = parameter(1.0, low=0)
@@ -44,7 +53,10 @@ class UCBV(VariancePolicy):
 
 
 class UCBTuned(VariancePolicy):
-    """Plays the largest s/n + sqrt(min(1/4, v + sqrt(2 ln t / n)) ln t / n), with v the variance."""
+    """Plays the largest s/n + sqrt(min(1/4, v + sqrt(2 ln t / n)) ln t / n), with v the variance.
+
+    It takes no arguments.
+    """
 
     needs_bounded_rewards = True
 
@@ -56,8 +68,12 @@ class UCBTuned(VariancePolicy):
 class MVLCB(VariancePolicy):
     """Plays the least v - rho s/n - c (5 + rho) sqrt(ln(1/delta) / 2n), with v the variance.
 
-    After Sani, Lazaric and Munos (2012). `delta` is 1 / horizon^2 by default. `rho` is in units of reward,
-    as in `Result.mean_variance_regret`: the formula takes it divided by the width of the range.
+    After Sani, Lazaric and Munos (2012). The formula is in units of the range, or else of the noise.
+
+    Args:
+        rho: the weight of the mean against the variance, in units of reward.
+        c: the weight of exploration, 0 or more.
+        delta: the probability that a bound fails; by default 1 / horizon^2.
     """
 
     rho: Array = parameter(1.0, low=0)
@@ -67,15 +83,19 @@ class MVLCB(VariancePolicy):
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         rho = self.rho / step.terms.span
         level = 2 * jnp.log(step.horizon) if self.delta is None else -jnp.log(self.delta)
-        width = self.c * (5 + rho) * jnp.sqrt(level / (2 * arm.pulls))
+        width = self.c * step.terms.scale * (5 * step.terms.scale + rho) * jnp.sqrt(level / (2 * arm.pulls))
         return rho * arm.mean - self.variance(arm, step) + width
 
 
 class MeanVarianceThompson(VariancePolicy):
     """Plays the largest rho N(s/n, sigma^2 / n) - (sigma^2 + n v) / chi^2(n + 1), with v the variance.
 
-    After Zhu and Tan (2020), whose sigma is 1. `rho` and `sigma` are in units of reward; `sigma` is by
-    default half the range of rewards, or 1 where there is none.
+    After Zhu and Tan (2020), whose sigma is 1.
+
+    Args:
+        rho: the weight of the mean against the variance, in units of reward.
+        sigma: a reward's standard deviation, in its units. By default half the range, or else the arms'
+            noise.
     """
 
     rho: Array = parameter(1.0, low=0)

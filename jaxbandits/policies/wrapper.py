@@ -2,11 +2,13 @@
 
 from typing import Any
 
-import equinox as eqx
 from jax import Array
 
+from jaxbandits.core.fields import check_depth
 from jaxbandits.envs import Environment
-from jaxbandits.policies.base import ArmStatistics, BasePolicy, IndexPolicy, Step
+from jaxbandits.policies.base import Policy
+from jaxbandits.policies.index import ArmStatistics, IndexPolicy, is_plain
+from jaxbandits.policies.step import Step
 
 
 class PolicyWrapper(IndexPolicy):
@@ -20,17 +22,22 @@ class PolicyWrapper(IndexPolicy):
     unpulled_first = False  # left to `policy`
 
     def validate(self) -> None:
-        if not isinstance(self.policy, IndexPolicy):
+        if not is_plain(self.policy):
             raise ValueError(f"{type(self).__name__} wraps an index policy, got {self.policy!r}")
+        check_depth(self, "policy")
         super().validate()
 
     @property
     def softmax(self) -> bool:  # type: ignore[override]
         return self.policy.softmax
 
-    def prepare(self, env: Environment, horizon: int) -> BasePolicy:
+    @property
+    def needs_means(self) -> bool:  # type: ignore[override]
+        return self.policy.needs_means
+
+    def prepare(self, env: Environment, horizon: int) -> Policy:
         super().prepare(env, horizon)
-        return eqx.tree_at(lambda wrapper: wrapper.policy, self, self.policy.prepare(env, horizon))
+        return self.having(policy=self.policy.prepare(env, horizon))
 
     def overview(self, arms: ArmStatistics, step: Step) -> Any:
         return ()

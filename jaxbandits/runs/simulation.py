@@ -1,50 +1,77 @@
-"""`simulate` and `compare`: the host driver's episodes, turned into results."""
+"""`simulate` and `compare`: the engine's episodes, turned into results."""
 
-import functools
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from jaxbandits.core.modules import describe
 from jaxbandits.engine.curves import marked_rounds
-from jaxbandits.engine.driver import collect, divide, plan
-from jaxbandits.envs import Environment
-from jaxbandits.policies import BasePolicy, BestArm
+from jaxbandits.engine.loop import PATHS, Job
+from jaxbandits.engine.scheduling import Planner, collect, divide
+from jaxbandits.envs import Atoms, Environment, Normal
+from jaxbandits.policies import BestArm, Policy
 from jaxbandits.results import yardsticks
 from jaxbandits.results.comparison import Comparison
 from jaxbandits.results.result import Result
 from jaxbandits.runtime.parts import Work
 
+Simulation = tuple[Environment, Policy, int]  # with its horizon
+
 
 def simulate(
     env: Environment,
-    policy: BasePolicy,
+    policy: Policy,
     *,
     horizon: int,
     repetitions: int,
     seed: int = 0,
+    reward_sums: bool = False,
+    paths: int = PATHS,
     progress: bool = True,
 ) -> Result:
-    """Play `repetitions` episodes of `horizon` rounds, on every core or GPU, dropping each at its ruin.
+    """Play episodes on every core or GPU, dropping each at its ruin.
 
-    The episodes are those of `rollout` with `jax.random.key(seed)`. Progress shows after a second.
+    Args:
+        env, policy: the problem, and how to play it.
+        horizon: rounds in an episode, up to 10^9.
+        repetitions: episodes, R.
+        seed: a whole number. The episodes are those of `rollout` with `jax.random.key(seed)`.
+        reward_sums: also keep what each arm paid in each episode, [R, K].
+        paths: how many of the first episodes keep their budget and regret over time, for plots.
+        progress: show a bar, after a second.
+
+    Returns:
+        A `Result`: each episode's final values, and estimates with intervals.
     """
-    return compare(env, {"": policy}, horizon=horizon, repetitions=repetitions, seed=seed, progress=progress)[
-        ""
-    ]
+    options: dict[str, Any] = {"seed": seed, "reward_sums": reward_sums, "paths": paths, "progress": progress}
+    return compare(env, {"": policy}, horizon=horizon, repetitions=repetitions, **options)[""]
 
 
 def compare(
     env: Environment,
-    policies: Mapping[str, BasePolicy],
+    policies: Mapping[str, Policy],
     *,
     horizon: int,
     repetitions: int,
     seed: int = 0,
+    reward_sums: bool = False,
+    paths: int = PATHS,
     progress: bool = True,
 ) -> Comparison:
-    """`simulate` each labelled policy, on the same reward noise."""
-    work = comparison_work(env, policies, horizon=horizon, repetitions=repetitions, seed=seed, portable=False)
-    return work.run(progress=progress)
+    """`simulate` several policies on the same reward noise.
+
+    Args:
+        env: the problem.
+        policies: each policy, by its label.
+        horizon, repetitions, seed, reward_sums, paths, progress: as in `simulate`.
+
+    Returns:
+        A `Comparison`: each label's `Result`, and their paired differences.
+    """
+    options = {"repetitions": repetitions, "seed": seed, "reward_sums": reward_sums, "paths": paths}
+    return comparison_work(env, policies, horizon=horizon, portable=False, **options).run(progress=progress)
 
 
 def check_labelled(policies: Any) -> None:
@@ -53,64 +80,113 @@ def check_labelled(policies: Any) -> None:
 
 
 def comparison_work(
-    env: Environment, policies: Mapping[str, BasePolicy], *, horizon: int, **options: Any
+    env: Environment, policies: Mapping[str, Policy], *, horizon: int, paths: int = PATHS, **options: Any
 ) -> Work:
-    """`compare`, in parts. `options` are those of `cases_work`."""
+    """`compare`, in parts. `options` are those of `simulations_work`."""
     check_labelled(policies)
-
-    def finish(numbered: Iterator[tuple[int, Result]]) -> Comparison:
-        results = dict(numbered)
-        return Comparison({label: results[number] for number, label in enumerate(policies)})
-
-    return cases_work([Case(env, policy, horizon) for policy in policies.values()], finish, **options)
+    simulations = [(env, policy, horizon) for policy in policies.values()]
+    return simulations_work(
+        simulations, assemble_comparison, {"labels": list(policies)}, paths=paths, **options
+    )
 
 
-class Case(NamedTuple):
-    env: Environment
-    policy: BasePolicy
-    horizon: int
+def assemble_comparison(plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any]) -> Comparison:
+    results = dict(numbered_results(plan, parts, origin))
+    return Comparison({label: results[number] for number, label in enumerate(plan["labels"])})
 
 
-def cases_work(
-    cases: Sequence[Case],
-    finish: Callable[[Iterator[tuple[int, Result]]], Any],
+def simulations_work(
+    simulations: Sequence[Simulation],
+    assemble: Callable[[dict[str, Any], Iterator[Any], dict[str, Any]], Any],
+    more: dict[str, Any],
     *,
-    repetitions: int,
-    seed: int,
     portable: bool,
-    stack: bool = False,
+    mix: bool = False,
+    **options: Any,
 ) -> Work:
-    """Simulating `cases`, as `divide` cuts them. `finish` gets their numbers and results, in any order."""
-    sizes = {"repetitions": repetitions, "seed": seed}
-    jobs = [plan(env, policy, horizon=horizon, **sizes) for env, policy, horizon in cases]
-    envs = {(id(case.env), job.horizon): case.env for case, job in zip(cases, jobs, strict=True)}
-    simulated = [problem for problem, env in envs.items() if yardsticks.needs_simulation(env)]
-    # Yardsticks come first, so that each is known before the cases that need it.
-    jobs = [plan(envs[problem], BestArm(), horizon=problem[1], **sizes) for problem in simulated] + jobs
+    """Simulations in parts, as `divide` cuts them. `options` are those of `Planner`.
 
-    def results(parts: Iterator[Any], origin: dict[str, Any]) -> Iterator[tuple[int, Result]]:
-        best_arms, marks_of = {}, functools.cache(marked_rounds)
-        for number, batch in collect(jobs, parts):
-            if number < len(simulated):
-                best_arms[simulated[number]] = yardsticks.from_simulation(batch)
-                continue
-            (env, policy, _), horizon = cases[number - len(simulated)], jobs[number].horizon
-            problem, marks = (id(env), horizon), marks_of(horizon)
-            if problem not in best_arms:
-                best_arms[problem] = yardsticks.from_formulas(env, batch, marks)
-            settings = {
-                "horizon": horizon,
-                **{name: int(size) for name, size in sizes.items()},
-                "env": describe(env),
-                "reward_range": describe(env.reward_range),
-                "initial_budget": describe(env.initial_budget),
-                **origin,
-                "policy": describe(policy),
-            }
-            result = Result(
-                *batch.episodes[:6], marks, batch.curves, best_arms[problem], settings, env.distributions
+    The plan holds `more`, and all that `numbered_results` needs. It holds no code, so that shards of a user's
+    own classes can be merged without them.
+    """
+    planner = Planner(**options)
+    jobs = [planner.job(*simulation) for simulation in simulations]
+    problems = {(id(job.env), job.horizon): job for job in jobs}
+    numbers, arms = {problem: number for number, problem in enumerate(problems)}, _Distributions()
+    described = [_problem(job, arms.number(job.env)) for job in problems.values()]
+    # Yardsticks come first, so that each is known before the jobs that need it.
+    simulated = [job for job in problems.values() if yardsticks.needs_simulation(job.env, job.facts)]
+    jobs = [*(planner.job(job.env, BestArm(), job.horizon) for job in simulated), *jobs]
+    policies = {id(job.policy): describe(job.policy) for job in jobs}
+    plan = more | {
+        "sizes": {"repetitions": planner.repetitions, "seed": int(options["seed"])},
+        "problems": described,
+        "distributions": arms.tables,
+        "yardsticks": len(simulated),
+        "jobs": [[numbers[id(job.env), job.horizon], policies[id(job.policy)]] for job in jobs],
+    }
+    return Work(divide(jobs, portable=portable, mix=mix), "rounds", assemble, plan)
+
+
+def _problem(job: Job, distributions: int | None) -> dict[str, Any]:
+    env = job.env
+    settings: dict[str, Any] = {
+        "env": env,
+        "reward_range": env.reward_range,
+        "initial_budget": env.initial_budget,
+    }
+    settings |= {"arm_names": env.arm_names, "means_move": job.facts.means_move, "horizon": job.horizon}
+    return {"settings": describe(settings), "distributions": distributions}
+
+
+class _Distributions:
+    """Those of a run's environments, each once: the cells of a sweep often share large data."""
+
+    def __init__(self) -> None:
+        self.tables: list[dict[str, np.ndarray]] = []
+        self._numbers: dict[bytes, int] = {}
+
+    def number(self, env: Environment) -> int | None:
+        if (arms := env.distributions) is None:
+            return None
+        table = {name: np.asarray(values) for name, values in arms._asdict().items()}
+        digest = hashlib.sha256(b"".join(values.tobytes() for values in table.values())).digest()
+        if digest not in self._numbers:
+            self._numbers[digest] = len(self.tables)
+            self.tables.append(table)
+        return self._numbers[digest]
+
+
+def numbered_results(
+    plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any]
+) -> Iterator[tuple[int, Result]]:
+    """Each simulation's number and result, in any order."""
+    best_arms = {}
+    for job, played in collect(plan["sizes"]["repetitions"], parts):
+        (number, policy), episodes = plan["jobs"][job], played.episodes
+        if job < plan["yardsticks"]:
+            best_arms[number] = yardsticks.from_simulation(played)
+            continue
+        settings, table = plan["problems"][number]["settings"], plan["problems"][number]["distributions"]
+        marks, arms = (
+            marked_rounds(settings["horizon"]).copy(),
+            None if table is None else plan["distributions"][table],
+        )
+        if number not in best_arms:
+            best_arms[number] = yardsticks.from_formulas(
+                settings["initial_budget"], episodes.best_mean, marks
             )
-            yield number - len(simulated), result
-
-    parts = divide(jobs, portable=portable, stack=stack)
-    return Work(parts, "rounds", lambda plan, done, origin: finish(results(done, origin)))
+        yield (
+            job - plan["yardsticks"],
+            Result(
+                *episodes[:6],
+                marks,
+                played.curves,
+                best_arms[number],
+                settings | plan["sizes"] | origin | {"policy": policy},
+                arms and (Normal if "sigma" in arms else Atoms)(**arms),
+                optimal_pulls=episodes.optimal_pulls,
+                reward_sums=episodes.reward_sums,
+                paths=dict(zip(("budget", "regret"), played.paths, strict=True)) if played.paths.size else {},
+            ),
+        )

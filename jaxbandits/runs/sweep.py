@@ -14,7 +14,7 @@ from jaxbandits.results.metrics import CURVES, Levels
 from jaxbandits.results.result import Result, table_columns
 from jaxbandits.results.snapshot import Snapshot
 from jaxbandits.results.sweep import PER_EPISODE, Sweep, padded, stacked
-from jaxbandits.runs.simulation import cases_work, check_labelled
+from jaxbandits.runs.simulation import check_labelled, numbered_results, simulations_work
 from jaxbandits.runs.sweep_grid import make_grid
 from jaxbandits.runtime.parts import Work
 
@@ -71,21 +71,27 @@ def sweep_work(
     tail: float | None = None,
     **options: Any,
 ) -> Work:
-    """`sweep`, in parts. `options` are those of `cases_work`."""
+    """`sweep`, in parts. `options` are those of `simulations_work`."""
     check_labelled(policies)
     grid = make_grid(env, policies, horizon, over)
+    settings = {
+        "env": env,
+        "policies": policies,
+        "over": grid.values,
+        "horizon": horizon,
+        "rho": rho,
+        "tail": tail,
+    }
+    plan = {"axes": grid.axes, "cells": grid.cells, "settings": describe(settings)}
+    return simulations_work(grid.simulations, assemble_sweep, plan, mix=True, **options)
 
-    def finish(numbered: Iterator[tuple[int, Result]]) -> Sweep:
-        # Each result is cut down as it arrives, so that pulls and curves do not pile up.
-        kept = {}
-        for number, result in numbered:
-            kept[number] = _Cell.of(result, Levels(rho, tail))
-        settings = {name: result.settings[name] for name in ("repetitions", "seed", "backend", "versions")}
-        settings |= describe({"env": env, "policies": policies, "over": grid.values})
-        settings |= describe({"horizon": horizon, "rho": rho, "tail": tail})
-        return _joined([kept[number] for number in grid.cells.flat], grid.axes, settings)
 
-    return cases_work(grid.cases, finish, stack=True, **options)
+def assemble_sweep(plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any]) -> Sweep:
+    # Each result is cut down as it arrives, so that pulls and curves do not pile up.
+    settings = plan["sizes"] | origin | plan["settings"]
+    levels = Levels(settings["rho"], settings["tail"])
+    kept = {number: _Cell.of(result, levels) for number, result in numbered_results(plan, parts, origin)}
+    return _joined([kept[number] for number in plan["cells"].flat], plan["axes"], settings)
 
 
 class _Cell(NamedTuple):

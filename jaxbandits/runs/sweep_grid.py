@@ -1,4 +1,4 @@
-"""From the axes of a sweep to the cases that its cells stand for."""
+"""From the axes of a sweep to the simulations that its cells stand for."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ from jaxbandits.core.fields import Parameterized
 from jaxbandits.core.modules import Path, describe, label_of, paths, replace
 from jaxbandits.envs import Environment
 from jaxbandits.policies import BasePolicy
-from jaxbandits.runs.simulation import Case
+from jaxbandits.runs.simulation import Simulation
 from jaxbandits.runtime.machine import check_memory
 
 _BYTES_OF_A_CELL = 60_000  # its modules, job and curves
@@ -22,13 +22,13 @@ class Grid(NamedTuple):
 
     Attributes:
         axes: the labels along each axis, `policy` first.
-        cases: each once, though a policy may ignore an axis.
-        cells: the number of each cell's case.
+        simulations: each once, though a policy may ignore an axis.
+        cells: the number of each cell's simulation.
         values: what each label stands for, along each axis but `policy`.
     """
 
     axes: dict[str, list]
-    cases: list[Case]
+    simulations: list[Simulation]
     cells: np.ndarray
     values: dict[str, list]
 
@@ -57,16 +57,16 @@ def make_grid(
         return replace(subjects[subject][1], {path: values[axis][i] for (path, axis), i in changes})
 
     numbers: dict[tuple, int] = {}
-    cases: list[Case] = []
+    simulations: list[Simulation] = []
     cells = np.empty(shape, int)
     for policy, *position in np.ndindex(shape):
         modules = [variant(i, tuple(position[axis] for axis in targets[i].values())) for i in (0, policy + 1)]
         chosen: Any = {name: axis[i] for name, axis, i in zip(over, values, position, strict=True)}
-        case = Case(modules[0], modules[1], chosen.get("horizon", horizon))
-        number = numbers.setdefault(tuple(map(id, case)), len(cases))
-        cases += [case] * (number == len(cases))
+        simulation = modules[0], modules[1], chosen.get("horizon", horizon)
+        number = numbers.setdefault(tuple(map(id, simulation)), len(simulations))
+        simulations += [simulation] * (number == len(simulations))
         cells[policy, *position] = number
-    return Grid(axes, cases, cells, dict(zip(over, values, strict=True)))
+    return Grid(axes, simulations, cells, dict(zip(over, values, strict=True)))
 
 
 def _labelled(name: str, given: Any) -> tuple[list, list]:

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxbandits.runtime.machine import usable_cores, usable_devices
 
-#: `keep(compute, like)` returns `compute()`, stored once and not fused into each of its readers.
+# `keep(compute, like)` returns `compute()`, stored once and not fused into each of its readers.
 Keep = Callable[[Callable[[], Any], Any], Any]
 
 _MOST_BLOCK_BYTES = 2**27
@@ -40,6 +40,28 @@ class Backend(NamedTuple):
     def widest_block(self) -> int:
         """Episodes: enough to hide a round's fixed cost. The largest GPUs run about 2^18 threads at once."""
         return 2**18 if self.is_wide else 128
+
+    @property
+    def width_ratio(self) -> int:
+        """Between the widths that blocks can have. Each is compiled anew, and a GPU pays for every lane."""
+        return 2 if self.is_wide else 4
+
+    @property
+    def part_blocks(self) -> int:
+        """The most in one part."""
+        return 4 if self.is_wide else 64
+
+    def tray(self, block_bytes: int) -> int:
+        """Blocks of one job in a call: enough to hide the cost of the call."""
+        return 1 if self.is_wide else max(1, min(8, 2**22 // block_bytes))
+
+    def mixed_tray(self, fitting: int) -> int:
+        """Blocks of different jobs in a call, where `fitting` of them would make up the widest block."""
+        return min(1024, fitting) if self.is_wide else 16
+
+    def fused_rounds(self, arms: int, numbers: int) -> int:
+        """Rounds to make one kernel of, with `numbers` in an episode's state; 0 where that does not pay."""
+        return 4 if self.is_wide and arms <= 16 and numbers <= 128 else 0
 
     @property
     def block_bytes(self) -> int:

@@ -8,10 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jaxbandits.engine.kernel import Block, Kernel, Pull
-from jaxbandits.engine.players import IndexPlayer, Proposal
+from jaxbandits.core.tracing import depends_on
+from jaxbandits.engine.episodes import BAD_CHOICE
+from jaxbandits.engine.rollout import play_until_ruin
+from jaxbandits.engine.rules import Pull, Rules, State
 from jaxbandits.engine.setup import Packed
-from jaxbandits.engine.stages import play_in_stages
+from jaxbandits.policies.index import Proposal, chances_of, draw, is_plain, propose
 from jaxbandits.runtime.backend import current_backend
 from jaxbandits.tuning.fields import Values, count, shrinkage
 from jaxbandits.tuning.losses import Loss
@@ -20,7 +22,7 @@ _MOST_FORWARD = 12  # numbers whose derivatives are carried forward; more are ta
 _EPISODES_A_DIRECTION = 512
 
 
-class Run(NamedTuple):
+class Trial(NamedTuple):
     """A simulation as a function of the coordinates being tuned."""
 
     pack: Callable[[Values, Array], Packed]
@@ -28,26 +30,26 @@ class Run(NamedTuple):
     repetitions: int
     loss: Loss
 
-    def kernel(self, free: Values) -> Kernel:
-        return Kernel(self.pack(free, self.key).unpack())
+    def rules(self, free: Values) -> Rules:
+        return Rules(self.pack(free, self.key).unpack())
 
 
-def by_smoothing(run: Run, free: Values, width: Array) -> tuple[Array, Values]:
+def by_smoothing(trial: Trial, free: Values, width: Array) -> tuple[Array, Values]:
     """The gradient of the loss averaged over a ball, from pairs of opposite points on its surface.
 
     Both points of a pair play the same episodes. The value is the mean loss over all the points.
     """
     centre, unravel = ravel_pytree(free)
-    directions = -(-run.repetitions // _EPISODES_A_DIRECTION)
-    episodes = -(-run.repetitions // directions)
-    keys = jax.random.split(run.key, directions + 1)
+    directions = -(-trial.repetitions // _EPISODES_A_DIRECTION)
+    episodes = -(-trial.repetitions // directions)
+    keys = jax.random.split(trial.key, directions + 1)
     unit = jax.random.normal(keys[0], (directions, len(centre)), jnp.float32)
     unit /= jnp.linalg.norm(unit, axis=1, keepdims=True)
     radius = width * shrinkage(free) * len(centre) ** 0.5
 
     def loss_at(point: tuple[Array, Array]) -> Array:
-        packed = run.pack(unravel(centre + radius * point[0]), point[1])
-        return run.loss.parts(play_in_stages(packed, episodes, luck_by_pull=True)[0]).mean()
+        packed = trial.pack(unravel(centre + radius * point[0]), point[1])
+        return trial.loss.parts(play_until_ruin(packed, episodes, luck_by_pull=True)[0]).mean()
 
     points = jnp.concatenate([unit, -unit]), jnp.concatenate([keys[1:], keys[1:]])
     losses = current_backend().map(loss_at, points)
@@ -55,93 +57,88 @@ def by_smoothing(run: Run, free: Values, width: Array) -> tuple[Array, Values]:
     return losses.mean(), unravel(len(centre) * (slopes[:, None] * unit).mean(axis=0))
 
 
-def by_score(run: Run, free: Values) -> tuple[Array, Values]:
+def by_score(trial: Trial, free: Values) -> tuple[Array, Values]:
     """The gradient of the loss itself: its covariance with the gradient of the choices' log-probability.
 
     Each episode's baseline is the mean loss of the others, which leaves the estimate unbiased.
     """
 
     def carried_forward(free: Values) -> tuple[Array, Any]:
-        return play_in_stages(run.pack(free, run.key), run.repetitions, _with_log_probability)[::-1]
+        return play_until_ruin(trial.pack(free, trial.key), trial.repetitions, _with_log_probability)[::-1]
 
-    def in_reverse(kernel: Kernel, block: Block, round_: Array) -> tuple[Block, Pull, Values]:
-        def one_episode(block: Block, arm: Array) -> Values:
-            block = jax.tree.map(lambda leaf: leaf[..., None], block)
+    def in_reverse(rules: Rules, state: State, round_: Array) -> tuple[State, Pull, Values]:
+        proposal, pull_back = jax.vjp(lambda free: _propose(trial.rules(free), state, round_), free)
+        after, pull = _play(rules, state, round_, proposal)
+        (slopes,) = pull_back(
+            jax.grad(lambda proposal: _log_probability(rules, proposal, pull.arm))(proposal)
+        )
+        # An infinite score settles the choice, whatever singular slope another score has.
+        settled = jnp.isposinf(proposal.scores).any()
+        return (
+            after,
+            pull,
+            jax.tree.map(lambda slope: jnp.where(settled & jnp.isnan(slope), 0, slope), slopes),
+        )
 
-            def log_probability(free: Values) -> tuple[Array, Array]:
-                proposal = run.kernel(free).propose(block, round_)
-                return _log_probability(kernel, proposal, round_, arm[None])[0], proposal.scores
-
-            slopes, scores = jax.grad(log_probability, has_aux=True)(free)
-            # An infinite score settles the choice, whatever singular slope another score has.
-            settled = jnp.isposinf(scores).any()
-            return jax.tree.map(lambda slope: jnp.where(settled & jnp.isnan(slope), 0, slope), slopes)
-
-        after, pull = kernel.play_round(block, round_)
-        return after, pull, jax.vmap(one_episode, in_axes=-1, out_axes=-1)(block, pull.arm)
-
-    if count(free) <= _MOST_FORWARD or _depends(lambda free: _second_round(run, free)[1].policy_state, free):
+    if count(free) <= _MOST_FORWARD or depends_on(lambda free: _second_round(trial, free)[1].policy, free):
         scores, episodes = jax.jacfwd(carried_forward, has_aux=True)(free)
-        scores = jax.tree.map(lambda score: jnp.moveaxis(score, 0, -1), scores)
     else:
-        episodes, scores = play_in_stages(run.pack(free, run.key), run.repetitions, in_reverse)
-    parts = run.loss.parts(episodes)
-    weights = (parts - parts.mean()) / (run.repetitions - 1)
-    return parts.mean(), jax.tree.map(lambda score: jnp.dot(score, weights, precision="highest"), scores)
+        episodes, scores = play_until_ruin(trial.pack(free, trial.key), trial.repetitions, in_reverse)
+    parts = trial.loss.parts(episodes)
+    weights = (parts - parts.mean()) / (trial.repetitions - 1)
+    return parts.mean(), jax.tree.map(
+        lambda score: jnp.tensordot(weights, score, 1, precision="highest"), scores
+    )
 
 
-def why_not_by_score(run: Run, free: Values) -> str | None:
+def why_not_by_score(trial: Trial, free: Values) -> str | None:
     """The reason why `by_score` would miss part of the gradient, if there is one."""
-    player = run.kernel(free).player
-    if not isinstance(player, IndexPlayer):
+    policy: Any = trial.rules(free).setup.policy
+    if not is_plain(policy):
         return "it is not an index policy, so the probabilities of its choices are unknown"
 
-    def scores(free: Values) -> Array:
-        kernel, block = _second_round(run, free)
-        return kernel.propose(block, jnp.int32(1)).scores
+    def proposal(free: Values) -> Proposal:
+        return _propose(*_second_round(trial, free), jnp.int32(1))
 
-    def log_probability(free: Values) -> Array:
-        kernel, block = _second_round(run, free)
-        return _log_probability(kernel, kernel.propose(block, jnp.int32(1)), jnp.int32(1), block.stop)
-
-    if not player.policy.softmax and _depends(scores, free):
+    if not policy.softmax and depends_on(lambda free: proposal(free).scores, free):
         return "it plays the largest of scores that depend on the fields"
     for name, value in free.items():
 
         def slope(tangent: Array, name: str = name, value: Array = value) -> Array:
-            return jax.jvp(lambda x: log_probability(free | {name: x}), (value,), (tangent,))[1]
+            return jax.jvp(lambda x: chances_of(policy, proposal(free | {name: x})), (value,), (tangent,))[1]
 
-        if not _depends(slope, value):
+        if not depends_on(slope, value):
             return f"the probabilities of its choices have no derivative in {name}"
     return None
 
 
-def _with_log_probability(kernel: Kernel, block: Block, round_: Array) -> tuple[Block, Pull, Array]:
-    proposal = kernel.propose(block, round_)
-    after, pull = kernel.play_round(block, round_, lax.stop_gradient(proposal))
-    return after, pull, _log_probability(kernel, proposal, round_, pull.arm)
+def _propose(rules: Rules, state: State, round_: Array) -> Proposal:
+    return propose(rules.setup.policy, state.policy, rules.step(state, round_))  # type: ignore[arg-type]
 
 
-def _log_probability(kernel: Kernel, proposal: Proposal, round_: Array, arm: Array) -> Array:
+def _play(rules: Rules, state: State, round_: Array, proposal: Proposal) -> tuple[State, Pull]:
+    """The round, without working out its proposal again."""
+
+    def choose(records: Any, step: Any, uniform: Array) -> Array:
+        arm = draw(rules.setup.policy, lax.stop_gradient(proposal), uniform)  # type: ignore[arg-type]
+        return jnp.where(arm < len(proposal.scores), arm, BAD_CHOICE)
+
+    return rules.play(state, round_, choose)
+
+
+def _with_log_probability(rules: Rules, state: State, round_: Array) -> tuple[State, Pull, Array]:
+    proposal = _propose(rules, state, round_)
+    after, pull = _play(rules, state, round_, proposal)
+    return after, pull, _log_probability(rules, proposal, pull.arm)
+
+
+def _log_probability(rules: Rules, proposal: Proposal, arm: Array) -> Array:
     """An episode that is over counts as pulling the first arm."""
-    assert isinstance(kernel.player, IndexPlayer)
-    return kernel.player.log_probability(proposal, jnp.maximum(arm, 0), kernel.setup.backend.keeper(round_))
+    return jnp.log(chances_of(rules.setup.policy, proposal, jnp.maximum(arm, 0)))  # type: ignore[arg-type]
 
 
-def _second_round(run: Run, free: Values) -> tuple[Kernel, Block]:
-    """A fresh block, but with the policy's state as one update leaves it."""
-    kernel = run.kernel(free)
-    block = kernel.start(jnp.arange(1), jnp.uint32(1))
-    pulled = block.pulls == 0
-    step = kernel.step(block, jnp.int32(0), "policy")
-    state = kernel.player.update(block.policy_state, block.pulls, block.stop, pulled, block.stop, step)
-    return kernel, block._replace(policy_state=state)
-
-
-def _depends(function: Callable[[Any], Any], argument: Any) -> bool:
-    """Whether any operation leads from the argument to the result: `vmap` refuses to share it if so."""
-    try:
-        jax.eval_shape(jax.vmap(function, out_axes=None), jax.tree.map(lambda x: x[None], argument))
-    except ValueError:
-        return True
-    return False
+def _second_round(trial: Trial, free: Values) -> tuple[Rules, State]:
+    """A fresh episode, but with the policy's state as one update leaves it."""
+    rules, zero = trial.rules(free), jnp.int32(0)
+    state = rules.start(jnp.uint32(0))
+    return rules, state._replace(policy=rules.player.learn(state.policy, zero, zero, rules.step(state, zero)))

@@ -14,8 +14,7 @@ from jaxbandits.engine.setup import key_from_seed
 from jaxbandits.envs import Environment
 from jaxbandits.policies import BasePolicy
 from jaxbandits.results.intervals import Sample, averaged, moments_of, student
-from jaxbandits.results.result import Result
-from jaxbandits.runs.simulation import Case, cases_work
+from jaxbandits.runs.simulation import numbered_results, simulations_work
 from jaxbandits.runtime.backend import current_backend
 from jaxbandits.runtime.parts import Part, Report, Work, computing, origin
 from jaxbandits.tuning.descent import Descent, Position, default_optimizer
@@ -158,14 +157,15 @@ def _improves(start: Sample, end: Sample) -> bool:
 def _scoring(objectives: list[Objective], policies: list[BasePolicy], episodes: int, seed: int) -> Work:
     """Its result is a sample for each policy: each episode's part in the mean loss over the problems."""
 
-    def finish(results: Iterator[tuple[int, Result]]) -> list[Sample]:
+    def assemble(plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any]) -> list[Sample]:
+        results = numbered_results(plan, parts, origin)
         found = {n: objectives[n // len(policies)].loss.sample_of(result) for n, result in results}
         return [
             averaged([found[n] for n in range(i, len(found), len(policies))]) for i in range(len(policies))
         ]
 
-    cases = [Case(each.env, policy, int(each.horizon)) for each in objectives for policy in policies]
-    return cases_work(cases, finish, repetitions=episodes, seed=seed, portable=True)
+    simulations = [(each.env, policy, int(each.horizon)) for each in objectives for policy in policies]
+    return simulations_work(simulations, assemble, {}, repetitions=episodes, seed=seed, portable=True)
 
 
 def _problems(env: Any, horizon: Any) -> list[tuple[Environment, int]]:

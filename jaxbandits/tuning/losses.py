@@ -12,11 +12,11 @@ from jax import Array
 from jaxbandits.core.tracing import is_traced
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.envs import Environment
+from jaxbandits.envs.probing import has_means
 from jaxbandits.policies import BestArm
 from jaxbandits.results.intervals import Reach, Sample
 from jaxbandits.results.result import Result
 from jaxbandits.results.snapshot import Snapshot
-from jaxbandits.results.yardsticks import has_means
 from jaxbandits.risk import RiskMeasure
 from jaxbandits.runs.simulation import simulate
 

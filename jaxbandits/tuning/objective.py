@@ -10,14 +10,14 @@ from jax import Array
 
 from jaxbandits.core.ranges import Range, check_count
 from jaxbandits.core.tracing import fingerprint, holds_users_code
-from jaxbandits.engine.blocks import state_bytes
 from jaxbandits.engine.episodes import Episodes
-from jaxbandits.engine.setup import MAX_HORIZON, Packed, pack
-from jaxbandits.engine.stages import play_in_stages
+from jaxbandits.engine.packing import facts_of, pack
+from jaxbandits.engine.rollout import play_until_ruin
+from jaxbandits.engine.setup import MAX_HORIZON, Packed
 from jaxbandits.envs import Environment
 from jaxbandits.policies import BasePolicy
 from jaxbandits.runtime.machine import check_memory
-from jaxbandits.tuning.estimators import Run, by_score, by_smoothing, why_not_by_score
+from jaxbandits.tuning.estimators import Trial, by_score, by_smoothing, why_not_by_score
 from jaxbandits.tuning.fields import Fields, Values, count, leaves_by_name
 from jaxbandits.tuning.losses import Goal, Loss
 
@@ -94,7 +94,7 @@ class Objective(eqx.Module):
     def check(self, policy: BasePolicy, key: Array, numbers: int = 0) -> Packed:
         """Refuse a policy that cannot serve the problem, or a size that cannot fit."""
         packed = pack(self.env, policy, key, self.horizon)  # type: ignore[arg-type]
-        each = 4 * state_bytes(packed) + 16 * numbers
+        each = 4 * facts_of(packed).state_bytes + 16 * numbers
         check_memory(self.repetitions * each, f"an objective with repetitions = {self.repetitions}")
         return packed
 
@@ -109,16 +109,16 @@ class Objective(eqx.Module):
             raise ValueError(f"the score estimator cannot serve {type(policy).__name__}: {obstacle}")
         return Slope(*by_smoothing(run, free, self.smoothing), "smoothing")
 
-    def _run(self, policy: BasePolicy, fields: Fields, key: Array) -> Run:
+    def _run(self, policy: BasePolicy, fields: Fields, key: Array) -> Trial:
         def pack_at(free: Values, key: Array) -> Packed:
             return pack(self.env, fields.put(policy, free), key, self.horizon)  # type: ignore[arg-type]
 
-        return Run(pack_at, key, self.repetitions, self.loss)
+        return Trial(pack_at, key, self.repetitions, self.loss)
 
 
 @functools.partial(jax.jit, static_argnums=1)
 def _episodes(packed: Packed, repetitions: int) -> Episodes:
-    return play_in_stages(packed, repetitions)[0]
+    return play_until_ruin(packed, repetitions)[0]
 
 
 @eqx.filter_jit
