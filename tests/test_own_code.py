@@ -82,7 +82,7 @@ def edit(name, old, new):
     Path(name).write_text(Path(name).read_text().replace(old, new))
 
 
-@pytest.mark.parametrize("name", ["tuning", "markov"])
+@pytest.mark.parametrize("name", STUDIES)
 def test_shards_merge_and_load_without_the_code(name):
     study = f"paper/{name}.toml"
     assert main(["run", study, "--out=whole"]) == 0
@@ -151,7 +151,7 @@ def test_a_module_of_a_package(place, monkeypatch):
         ("gone.py:A", None, "cannot read paper/gone.py"),
         ("no.such:A", None, "no module 'no.such'"),
         ("mine.py:Bold", None, "mine.py has no class 'Bold'; it has Cautious"),
-        ("mine.py:Coins", None, "must be a subclass of BasePolicy"),
+        ("mine.py:Coins", None, "must be a subclass of Policy"),
         ("bad.py:A", "class A(", "bad.py is not valid Python"),
         ("bad.py:A", "x = 0\n1 / x", "at line 2 of bad.py: ZeroDivisionError"),
         ("bad.py:A", "import jaxbandits as jb\nclass A(jb.policies.IndexPolicy): ...", "must define score"),

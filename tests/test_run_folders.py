@@ -80,6 +80,7 @@ def test_other_inputs_may_lie_in_the_folder():
 
 def test_merging_needs_neither_the_studys_folder_nor_its_data(monkeypatch, capsys):
     assert main(RUN) == main([*RUN, "--out=shards", "--shard=1/1"]) == 0
+    Path("data.csv").unlink()
     monkeypatch.chdir("shards")
     capsys.readouterr()
     assert main(["merge", "."]) == 0
@@ -93,6 +94,60 @@ def test_a_finished_run_gains_pdf_figures_without_being_repeated(capsys):
     assert Path("out/overview.pdf").read_bytes().startswith(b"%PDF")
     assert main([*RUN, "--overwrite"]) == 0
     assert not Path("out/overview.pdf").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "figures"),
+    [
+        (
+            ["--set=reward_sums=true"],
+            ["pulls", "paths", "quantiles", "distribution", "ruin_times", "budget_quantile"],
+        ),
+        ([SWEEP], ["budget_quantile"]),
+    ],
+    ids=["comparison", "sweep"],
+)
+def test_tables_and_figures_are_chosen_after_the_run(options, figures):
+    command = [*RUN, *options, "--set=policies=['Uniform', 'BestArm']"]
+    assert main(command) == 0
+    written = Path("out/results.npz").stat().st_mtime_ns
+    keys = [
+        "columns=['survival', 'budget_quantile']",
+        "q=0.5",
+        "best=true",
+        "formats=tex",
+        "log=x",
+        f"figures={figures}",
+    ]
+    assert main([*command, *(f"--set={key}" for key in keys)]) == 0
+    assert Path("out/results.npz").stat().st_mtime_ns == written
+    assert {path.stem for path in Path("out").glob("*.png")} == set(figures)
+    for name in ("summary", "differences"):
+        headings = Path(f"out/{name}.csv").read_text().splitlines()[0]
+        assert "budget_quantile" in headings and "regret" not in headings
+    assert r"\textbf" in Path("out/summary.tex").read_text()
+    assert SWEEP in options or "reward_sums" in Path("out/arms.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("columns=regrets", "columns: metric must be one of"),
+        ("figures=budget_cvar", "needs the keyword tail"),
+    ],
+)
+def test_a_slip_in_them_is_found_before_the_run(setting, message, capsys):
+    assert main([*RUN, "--set", setting]) == 1
+    assert message in error_line(capsys)
+    assert not Path("out").exists()
+
+
+def test_a_new_format_does_not_replace_a_users_file(capsys):
+    assert main(RUN) == 0
+    Path("out/summary.tex").write_text("mine")
+    assert main([*RUN, "--set=formats=tex"]) == 1
+    assert "out/summary.tex is not this run's" in error_line(capsys)
+    assert Path("out/summary.tex").read_text() == "mine"
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,10 @@ def has_means(env: Environment) -> bool:
     return env.means is not None or jax.eval_shape(lambda: env.episode_means(_first_state(env))) is not None
 
 
+def outcome_names(env: Environment) -> list[str]:
+    return list(jax.eval_shape(lambda: env.prepare().outcomes(_first_state(env.prepare()))))
+
+
 def moving_parts(env: Environment) -> Any:
     """For each array of the state, whether a step replaces it."""
     found = []

@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from os import PathLike
 from typing import Any
 
 import matplotlib
@@ -15,7 +14,6 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 
 from jaxbandits.core.estimate import Estimate
-from jaxbandits.storage.files import atomic_write
 
 # Okabe and Ito's palette for colour-blind readers, less its yellow, which fades on white.
 COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"
@@ -154,8 +152,3 @@ def set_tick_labels(ax: Axes, labels: Sequence[Any], *, slanted: bool) -> None:
     shown = range(0, len(labels), -(-len(labels) // 40))
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     ax.set_xticks(shown, [wrapped(str(labels[i])) for i in shown], **AS_TYPED, **slant)
-
-
-def save_figure(figure: Figure, path: str | PathLike, *, overwrite: bool) -> None:
-    with atomic_write(path, overwrite=overwrite) as file:
-        figure.savefig(file, format="png", dpi=150)

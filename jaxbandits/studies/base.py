@@ -70,7 +70,6 @@ class Study(Section):
     report_keys: ClassVar[tuple[str, ...]] = ()
 
     formats: Annotated[list[Literal["pdf", "svg", "md", "tex"]], listed] = []
-    _source: Any = None
     _inputs: dict[str, Input] = pydantic.PrivateAttr(default_factory=dict)
 
     @pydantic.model_validator(mode="after")

@@ -25,10 +25,10 @@ from jaxbandits.tuning.tuned import Tuned
 
 _BASES: dict[ModuleType, type] = {
     envs: envs.Environment,
-    policies: policies.BasePolicy,
+    policies: policies.Policy,
     risk: risk.RiskMeasure,
 }
-_PYTHON_ONLY = "BasePolicy", "FollowIndices", "FollowTable"
+_PYTHON_ONLY = "FollowIndices", "FollowTable"
 
 
 class Spaced(Section):
@@ -133,7 +133,7 @@ def _is_file(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("file"), str)
 
 
-def _tuned(fields: dict[str, Any], context: Context | None) -> policies.BasePolicy:
+def _tuned(fields: dict[str, Any], context: Context | None) -> policies.Policy:
     """A file holds no code, so a user's class must be named beside it."""
     file, others = str(fields["tuned"]), {key: value for key, value in fields.items() if key != "tuned"}
     if not isinstance(tuned := load(locate(file, context)), Tuned):
@@ -175,7 +175,7 @@ def _table_of(family: ModuleType) -> pydantic.PlainValidator:
 
 
 EnvTable = Annotated[envs.Environment, _table_of(envs)]
-PolicyTable = Annotated[policies.BasePolicy, _table_of(policies)]
+PolicyTable = Annotated[policies.Policy, _table_of(policies)]
 PolicyTables = Annotated[
     dict[str, PolicyTable], pydantic.Field(min_length=1), pydantic.BeforeValidator(_labelled)
 ]

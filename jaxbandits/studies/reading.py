@@ -64,9 +64,7 @@ def read(source: str | PathLike, settings: Iterable[str] = ()) -> Study:
         raise ValueError(f"{source} needs an env to simulate, or a kind: {', '.join(KINDS)}")
     kind = study_class(str(table.pop("kind", "simulation")))
     try:
-        study = kind.model_validate(table, context={"folder": Path(str(file)).parent})
-        study._source = table, str(Path(str(file)).parent.absolute())
-        return study
+        return kind.model_validate(table, context={"folder": Path(str(file)).parent})
     except pydantic.ValidationError as error:
         raise ValueError("; ".join(map(_explain, error.errors()[:3]))) from None
 

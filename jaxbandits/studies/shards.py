@@ -68,7 +68,6 @@ def run_shard(run: Run, shard: Shard, folder: Path) -> None:
                 "inputs": list(map(str, run.inputs)),
                 "assemble": work.assemble.__name__,
                 "plan": work.plan,
-                "source": study._source,
             }
             contents["parts"] = run.compute(share, checkpoint)
             files.save_archive(path, "shard", contents, overwrite=True, pack=True)
@@ -93,12 +92,7 @@ def merge(sources: Iterable[Path], folder: Path, **options: Any) -> Outputs:
         raise ValueError(f"cannot merge {paths[0]} here: its {change}")
     saved = shards[0]["study"]
     study = study_class(saved["kind"]).model_construct(**saved["keys"])
-    if saved["assemble"] in ASSEMBLERS:
-        work = Work([], "", pkgutil.resolve_name(ASSEMBLERS[saved["assemble"]]), saved["plan"])
-    else:
-        table, home = saved["source"]
-        with type(study).model_validate(table, context={"folder": home}).work() as work:
-            pass
+    work = Work([], "", pkgutil.resolve_name(ASSEMBLERS[saved["assemble"]]), saved["plan"])
     run = Run(study, work, record, list(map(Path, saved["inputs"])), **options)
     if saved["introduction"]:
         run.say(saved["introduction"] + "\n")

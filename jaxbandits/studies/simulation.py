@@ -2,11 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from jaxbandits.envs import Environment
+from jaxbandits.envs.probing import outcome_names
 from jaxbandits.results.comparison import Comparison
+from jaxbandits.results.metrics import BUILT_IN, Levels, check_metric
 from jaxbandits.results.sweep import Sweep
 from jaxbandits.runs.simulation import comparison_work
 from jaxbandits.runs.sweep import sweep_work
@@ -14,6 +17,8 @@ from jaxbandits.runtime.parts import Work
 from jaxbandits.studies.base import Count, Number, Outputs, Study, Whole, listed
 from jaxbandits.studies.building import EnvTable, PolicyTables, Spaced, build, is_module, is_spaced
 from jaxbandits.studies.observations import arms_read
+
+_PLOTS = "overview", "paths", "quantiles", "distribution", "ruin_times"
 
 
 def _axes(table: Any, info: pydantic.ValidationInfo, prefix: str = "") -> dict[str, list]:
@@ -36,7 +41,7 @@ def _axes(table: Any, info: pydantic.ValidationInfo, prefix: str = "") -> dict[s
 class SimulationStudy(Study):
     """The kind `simulation`: `compare`, or with a `sweep` table, `sweep`."""
 
-    presentation_keys = "formats", "columns", "q", "best"
+    presentation_keys = "formats", "columns", "q", "best", "figures", "log"
     report_keys = "rho", "tail"
 
     env: EnvTable
@@ -44,12 +49,31 @@ class SimulationStudy(Study):
     horizon: Count
     repetitions: Count
     seed: Whole = 0
+    reward_sums: bool = False
     rho: Annotated[Number, pydantic.Field(ge=0)] | None = None
     tail: Annotated[Number, pydantic.Field(gt=0, le=1)] | None = None
     sweep: Annotated[dict[str, list] | None, pydantic.BeforeValidator(lambda t, info: _axes(t, info))] = None
     columns: Annotated[list[str] | None, listed] = None
     q: Annotated[Number, pydantic.Field(gt=0, lt=1)] | None = None
     best: bool | dict[str, Literal["min", "max"]] = False
+    figures: Annotated[list[str] | None, listed] = None
+    log: Literal["", "x", "y", "xy"] = ""
+
+    @pydantic.model_validator(mode="after")
+    def _metrics_are_known(self) -> Self:
+        """So that a slip is found before the run, and not after it."""
+        named = {"columns": self.columns, "figures": self.figures}
+        if any(named.values()):
+            swept = [x for axis in (self.sweep or {}).values() for x in axis if isinstance(x, Environment)]
+            metrics = [*BUILT_IN, *(name for env in (self.env, *swept) for name in outcome_names(env))]
+            for key, names in named.items():
+                known = dict.fromkeys([*metrics, *(_PLOTS if key == "figures" and not self.sweep else ())])
+                for name in names or ():
+                    try:
+                        check_metric(name, known, Levels(self.rho, self.tail, self.q).of(name))
+                    except ValueError as error:
+                        raise ValueError(f"{key}: {error}") from None
+        return self
 
     @contextlib.contextmanager
     def work(self) -> Iterator[Work]:
@@ -64,17 +88,24 @@ class SimulationStudy(Study):
         return "\n\n".join(map(str, arms_read(self.env)))
 
     def report(self, results: Comparison | Sweep) -> Outputs:
-        from jaxbandits.studies.figures import overview, sweep_figure
+        from jaxbandits.studies.figures import comparison_figure, sweep_figure, usual_metrics
 
-        levels = {"tail": self.tail, "q": self.q} | ({} if isinstance(results, Sweep) else {"rho": self.rho})
-        tables = {"summary": results.table(self.columns, best=self.best, **levels)}
-        if isinstance(results, Comparison):
-            tables |= {"differences": results.differences(self.columns, **levels), "curves": results.curves()}
-            if next(iter(results.values())).settings.get("arm_names"):
-                tables["arms"] = results.arm_table()
-            return Outputs(tables, {"overview": overview(results)})
-        if len(results.axes["policy"]) > 1:
-            tables["differences"] = results.differences(self.columns, **levels)  # type: ignore[arg-type]
-        shown = ("survival", "relative_regret") if "survival" in results.estimates else ("budget", "regret")
-        defined = [name for name in shown if name in results.estimates]
-        return Outputs(tables, {metric: sweep_figure(results, metric) for metric in defined})
+        level = Levels(self.rho, self.tail, self.q).of
+        if isinstance(results, Sweep):
+            tables = {"summary": results.table(self.columns, tail=self.tail, q=self.q, best=self.best)}
+            if len(results.axes["policy"]) > 1:
+                tables["differences"] = results.differences(self.columns, tail=self.tail, q=self.q)
+            metrics = self.figures or usual_metrics(results)
+            return Outputs(tables, {m: sweep_figure(results, m, self.log, level(m)) for m in metrics})
+        tables = {
+            "summary": results.table(self.columns, rho=self.rho, tail=self.tail, q=self.q, best=self.best),
+            "differences": results.differences(self.columns, rho=self.rho, tail=self.tail, q=self.q),
+            "curves": results.curves(),
+        }
+        first = next(iter(results.values()))
+        if first.settings.get("arm_names") or first.reward_sums is not None:
+            tables["arms"] = results.arm_table()
+        names = self.figures or ["overview"]
+        return Outputs(
+            tables, {name: comparison_figure(results, name, self.log, level(name)) for name in names}
+        )
