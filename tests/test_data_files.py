@@ -154,5 +154,5 @@ def test_the_example_runs_and_shows_its_arms(capsys):
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["barley", "12", "0.5"] in lines
     assert ["lentils", "10", "0.9"] in lines
-    assert jb.load("out/results.npz")["Uniform"].arm_names == ("barley", "lentils", "hops")
+    assert jb.load("out/results.npz")["Uniform"].arm_names == ["barley", "lentils", "hops"]
     assert "lentils" in Path("out/arms.csv").read_text()
