@@ -166,6 +166,8 @@ class Sweep(files.Saved):
         """
         levels, rows = self._levels(tail=tail, q=q), []
         metrics, others = self._chosen(columns, levels), {k: v for k, v in self.axes.items() if k != axis}
+        if columns is None and not self.reaches:  # version 0.1.0 kept only three arrays of episodes
+            metrics = [m for m in metrics if m in ("survival", "budget", "regret", "budget_quantile")]
         for first, second in itertools.combinations(self._labels(axis), 2):
             found = {m: self.difference(first, second, m, axis=axis, **levels.of(m)) for m in metrics}
             rows += [({axis: first, "minus": second} | own, row) for own, row in self._rows(others, found)]
