@@ -14,6 +14,9 @@ from scipy import special
 from jaxbandits.core.estimate import Estimate
 
 _Z = float(special.ndtri(0.975))
+# After one or two events Wilson's lower end is too high, and coverage would dip to 84%. Poisson's one-sided
+# bounds take its place.
+_POISSON_LOW = np.array([0, *special.gammaincinv([1, 2], 0.05), np.inf])
 _FEW = 40  # episodes; a kind that was seen this often is not rare
 # One episode's jump, in standard deviations of the sum: below the first it is ignored, from the second it
 # counts in full. For a rare event this ratio is the skewness of the mean, which Cochran's rule keeps to 0.2.
@@ -95,11 +98,14 @@ def rarity(seen: Any, count: int) -> Any:
 
 def wilson(successes: Any, count: int) -> Estimate:
     """Wilson's score interval for a rate."""
-    rate = successes / count
-    centre = (successes + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * np.sqrt(count * rate * (1 - rate) + _Z**2 / 4) / (count + _Z**2)
-    low, high = np.maximum(centre - half, 0), np.minimum(centre + half, 1)
-    return Estimate(rate, np.minimum(low, rate), np.maximum(high, rate))
+    low, high = _least_count(successes, count), count - _least_count(count - successes, count)
+    return Estimate(successes / count, low / count, high / count)
+
+
+def _least_count(seen: Any, count: int) -> Any:
+    half = _Z * np.sqrt(seen * (1 - seen / count) + _Z**2 / 4)
+    low = np.maximum(seen + _Z**2 / 2 - half, 0) * count / (count + _Z**2)
+    return np.minimum(low, _POISSON_LOW[np.minimum(seen, 3).astype(int)])
 
 
 def student(mean: Any, variance: Any, count: int, reach: Reach = Reach()) -> Estimate:  # noqa: B008
