@@ -10,7 +10,8 @@ from jaxbandits.core.estimate import Estimate
 from jaxbandits.engine.curves import CurveSums
 from jaxbandits.envs.distributions import Atoms, Normal
 from jaxbandits.results.metrics import BUILT_IN, CURVES, METRICS, Levels, check_metric, listed
-from jaxbandits.results.snapshot import Simulated, Snapshot
+from jaxbandits.results.simulated import Simulated
+from jaxbandits.results.snapshot import Snapshot
 from jaxbandits.results.summaries import summary_table
 from jaxbandits.results.yardsticks import BestArmResults, Yardstick
 from jaxbandits.storage import files
