@@ -123,3 +123,79 @@ class Singular(policies.IndexPolicy):
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         jb.tune(**{"env": GAMBLE, "policy": policies.UCB1()} | QUICK | options)
+
+
+SMALL = {"horizon": 20, "steps": 5, "repetitions": 256, "evaluation_repetitions": 256}
+
+
+@pytest.mark.parametrize(
+    ("env", "policy", "objective"),
+    [
+        (jb.envs.Bernoulli([0, 1]), policies.EpsilonGreedy(0), "regret"),
+        (jb.envs.Gambler([0.4, 0.5], budget=1), policies.EpsilonGreedy(0.3), jb.risk.MeanAVaR(0, 0.9)),
+    ],
+)
+def test_a_start_that_cannot_be_beaten_is_kept(env, policy, objective, tmp_path):
+    tuned = jb.tune(env, policy, objective=objective, **SMALL)
+    assert tuned.policy.epsilon == tuned.values["epsilon"] == policy.epsilon
+    assert (tuned.after, tuned.change[:3]) == (tuned.before, (0, 0, 0))
+    tuned.save(tmp_path / "tuned.npz")
+    assert "kept the start" in repr(jb.load(tmp_path / "tuned.npz"))
+
+
+def test_a_descent_that_climbs_is_discarded_and_scores_are_those_of_simulate():
+    env, policy = jb.envs.Bernoulli([0.1, 0.9]), policies.EpsilonGreedy(0.3)
+    climbed = jb.tune(env, policy, optimizer=optax.scale(1.0), **SMALL)
+    assert climbed.kept_start
+    assert climbed.history.values["epsilon"][-1] > 0.5
+    tuned = jb.tune(env, policy, optimizer=optax.sgd(1.0), **SMALL)
+    assert not tuned.kept_start
+    assert "kept" not in repr(tuned)
+    after = jb.simulate(env, tuned.policy, horizon=20, repetitions=256).classic_regret()
+    np.testing.assert_allclose(tuned.after[:3], after[:3])
+
+
+def test_a_ruin_rate_of_zero_has_wilsons_interval():
+    tuned = jb.tune(
+        jb.envs.Gambler([0.9, 0.95], 10), policies.EpsilonGreedy(0.3), objective="survival", **SMALL
+    )
+    assert str(tuned.before) == "0.000 [0.000, 0.015]"
+
+
+def test_edited_code_is_traced_afresh(compilations):
+    settings = {"sign": 1.0, "pay": 1.0, "taste": 1.0}
+
+    class Paying(jb.envs.Environment):
+        num_arms = 2
+
+        def step(self, state, arm, random):
+            return state, settings["pay"] * arm
+
+    class Choosy(policies.IndexPolicy):
+        weight: jax.Array = jb.parameter(1.0, low=0)
+        softmax = True
+
+        def score(self, arm, step):
+            return settings["taste"] * self.weight * arm.mean
+
+    def loss(episodes):
+        return settings["sign"] * episodes.final_budget
+
+    objective, key = jb.Objective(Paying(), horizon=20, objective=loss, repetitions=256), jax.random.key(0)
+
+    def slope():
+        return jax.grad(lambda weight: objective(Choosy(weight), key))(1.0)
+
+    def first_step():
+        return jb.tune(Paying(), Choosy(), objective=loss, **SMALL | {"steps": 1}).history.loss[0]
+
+    value, compiled = objective(Choosy(), key), len(compilations)
+    assert (objective(Choosy(), key), len(compilations)) == (value, compiled)
+    assert min(value, slope(), first_step()) > 0
+    settings["sign"] = -1.0
+    assert objective(Choosy(), key) == -value
+    assert slope() < 0
+    settings["taste"] = -1.0
+    assert objective(Choosy(), key) > -value
+    settings["pay"] = 0.0
+    assert objective(Choosy(), key) == first_step() == 0

@@ -181,7 +181,7 @@ def _paths(result: Result, quantity: str) -> np.ndarray:
 def _draw_bands(ax: Axes, series: list[Series], estimates: list[Estimate], log: str) -> list[Artist]:
     lines = []
     for position, ((_, result, number), estimate) in enumerate(zip(series, estimates, strict=True)):
-        marked = staggered(result.rounds, position, len(series), log="x" in log)
+        marked = staggered(result.rounds, position, len(series), log=log in ("x", "xy"))
         lines.append(draw_estimate(ax, result.rounds, estimate, number, markevery=marked))
     return lines
 

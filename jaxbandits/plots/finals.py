@@ -147,7 +147,7 @@ def distribution(
         counts = np.searchsorted(values, points, side="right")
         # Rising from 0 shows an atom at the lowest value, such as the ruined episodes.
         points, share = np.append(grid[0], points), wilson(np.append(0, counts), len(values))
-        marked = staggered(points, position, len(samples), log="x" in log)
+        marked = staggered(points, position, len(samples), log=log in ("x", "xy"))
         lines.append(draw_estimate(ax, points, share, each.number, markevery=marked, drawstyle="steps-post"))
     set_scales(ax, log)
     ax.set_xlabel(words(results, "budget" if outcome == "final_budget" else outcome), **AS_TYPED)

@@ -21,7 +21,7 @@ Summary = tuple[Any, Any, Reach]  # a metric's mean and variance over the episod
 class Snapshot:
     """The episodes at the horizon, or with `curves` at each mark. It works out each statistic once.
 
-    Several runs with the same `Traits` give arrays with a last axis of runs, for the metrics that have curves.
+    Several runs with the same `Traits` give a last axis of runs, for the metrics that have curves.
     """
 
     def __init__(self, *runs: Simulated, curves: bool = False) -> None:

@@ -93,7 +93,7 @@ class Sweep(files.Saved):
         if one.axes != other.axes:
             raise ValueError(f"first and second must name the same axes, got {first!r} and {second!r}")
         ours, theirs = (side.estimate(metric, **level) for side in (one, other))
-        if metric == "budget_quantile":
+        if metric == "budget_quantile" or np.isnan(ours.value - theirs.value).all():
             return unpaired_difference(ours, theirs)
         paired = one._each_cell(
             lambda cell: one._sample(metric, cell, **level).minus(other._sample(metric, cell, **level))
@@ -285,7 +285,7 @@ def stacked(estimates: Sequence[Estimate], shape: tuple[int, ...]) -> Estimate:
 
 def padded(arrays: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
     """An array for each cell, in order, as one. Shorter ones are filled with NaN."""
-    if len(shapes := {np.shape(array) for array in arrays}) == 1:
+    if len(shapes := {getattr(array, "shape", ()) for array in arrays}) == 1:
         return np.array(arrays).reshape(shape + shapes.pop())[()]
     whole = np.full((len(arrays), *map(max, itertools.zip_longest(*shapes, fillvalue=1))), np.nan)
     for cell, array in zip(whole, arrays, strict=True):

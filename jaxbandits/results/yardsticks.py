@@ -18,15 +18,6 @@ class Yardstick(NamedTuple):
     variance: np.ndarray  # [marks], between episodes; 0 where the mean is exact
     final: np.ndarray  # [R] where simulated, else one number
 
-    def shortfalls(self, values: np.ndarray) -> np.ndarray:
-        """Values for each episode with mean 1 - mean(values) / mean(final), and that ratio's variance."""
-        scale = self.final.mean(dtype=np.float64)
-        if not scale > 0:
-            return np.full(len(values), np.nan)
-        with np.errstate(over="ignore", invalid="ignore"):
-            ratio = values.mean(dtype=np.float64) / scale
-            return 1 - ratio - (values - ratio * self.final) / scale
-
 
 class BestArmResults(NamedTuple):
     survival: Yardstick

@@ -1,27 +1,25 @@
 """`sweep`: simulations over a grid of parameters."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
-import numpy as np
-
-from jaxbandits.core.estimate import Estimate
 from jaxbandits.core.modules import describe
 from jaxbandits.envs import Environment
-from jaxbandits.policies import BasePolicy
-from jaxbandits.results.intervals import Reach
-from jaxbandits.results.metrics import CURVES, Levels
-from jaxbandits.results.result import Result, table_columns
-from jaxbandits.results.snapshot import Snapshot
-from jaxbandits.results.sweep import PER_EPISODE, Sweep, padded, stacked
+from jaxbandits.policies import Policy
+from jaxbandits.results.cells import gather
+from jaxbandits.results.result import Result
+from jaxbandits.results.sweep import Sweep
 from jaxbandits.runs.simulation import check_labelled, numbered_results, simulations_work
 from jaxbandits.runs.sweep_grid import make_grid
 from jaxbandits.runtime.parts import Work
 
+Outcomes = Mapping[str, Callable[[Result], Any]]
+
 
 def sweep(
     env: Environment,
-    policies: BasePolicy | Mapping[str, BasePolicy],
+    policies: Policy | Mapping[str, Policy],
     over: Mapping[str, Any],
     *,
     horizon: int | None = None,
@@ -29,6 +27,8 @@ def sweep(
     seed: int = 0,
     rho: float | None = None,
     tail: float | None = None,
+    reward_sums: bool = False,
+    outcomes: Outcomes | None = None,
     progress: bool = True,
 ) -> Sweep:
     """`simulate` at every combination of the values in `over`, all on the same random numbers.
@@ -43,6 +43,8 @@ def sweep(
         repetitions: episodes in each cell.
         seed: a whole number. Each cell has the episodes of `simulate` with this seed.
         rho, tail: they add mean-variance regret and CVaR regret, at these levels.
+        reward_sums: as in `simulate`, for `outcomes` to read.
+        outcomes: metrics of your own: by name, a function from a cell's `Result` to an array of shape [R].
         progress: whether to show a bar.
 
     Returns:
@@ -54,16 +56,23 @@ def sweep(
     >>> grid.estimate("survival").value
     array([0., 1.])
     """
-    labelled = {type(policies).__name__: policies} if isinstance(policies, BasePolicy) else policies
+    if outcomes is not None and not (isinstance(outcomes, Mapping) and all(map(callable, outcomes.values()))):
+        raise ValueError(
+            f"outcomes must be a dictionary from names to functions of a Result, got {outcomes!r}"
+        )
+    labelled = {type(policies).__name__: policies} if isinstance(policies, Policy) else policies
     sizes: dict[str, Any] = {"horizon": horizon, "repetitions": repetitions, "seed": seed}
-    work = sweep_work(env, labelled, over, rho=rho, tail=tail, portable=False, **sizes)
+    work = sweep_work(
+        env, labelled, over, rho=rho, tail=tail, reward_sums=reward_sums, portable=False, **sizes
+    )
+    work = work._replace(assemble=functools.partial(assemble_sweep, outcomes=outcomes))
     results = work.run(progress=progress)
     return results if labelled is policies else results.sel(policy=next(iter(labelled)))
 
 
 def sweep_work(
     env: Environment,
-    policies: Mapping[str, BasePolicy],
+    policies: Mapping[str, Policy],
     over: Mapping[str, Any],
     *,
     horizon: int | None,
@@ -86,55 +95,10 @@ def sweep_work(
     return simulations_work(grid.simulations, assemble_sweep, plan, mix=True, **options)
 
 
-def assemble_sweep(plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any]) -> Sweep:
-    # Each result is cut down as it arrives, so that pulls and curves do not pile up.
-    settings = plan["sizes"] | origin | plan["settings"]
-    levels = Levels(settings["rho"], settings["tail"])
-    kept = {number: _Cell.of(result, levels) for number, result in numbered_results(plan, parts, origin)}
-    return _joined([kept[number] for number in plan["cells"].flat], plan["axes"], settings)
-
-
-class _Cell(NamedTuple):
-    """What a sweep keeps of one result, by metric."""
-
-    columns: list[str]
-    estimates: dict[str, Estimate]
-    episodes: dict[str, np.ndarray]
-    reaches: dict[str, Reach]
-
-    @classmethod
-    def of(cls, result: Result, levels: Levels) -> "_Cell":
-        snapshot, columns = Snapshot(result), table_columns([result], None, levels)
-        cell = cls(columns, {}, {name: getattr(result, name) for name in PER_EPISODE}, {})
-        further = ["normalized_regret", "optimal_share"] * ("regret" in columns)
-        for metric in dict.fromkeys(columns + further):
-            cell.estimates[metric] = snapshot.estimate(metric, **levels.of(metric))
-            values, reach = snapshot.sample(metric, **levels.of(metric))
-            if metric not in ("survival", "budget", "regret"):
-                cell.episodes[metric] = values.astype(np.float32) if metric in CURVES else values
-            if metric not in ("survival", *result.outcome_metrics):
-                cell.reaches[metric] = reach
-        return cell
-
-
-def _joined(cells: list[_Cell], axes: dict[str, list], settings: dict[str, Any]) -> Sweep:
-    shape = tuple(map(len, axes.values()))
-
-    def by_metric(field: str, missing: Any) -> dict[str, list]:
-        own = [getattr(cell, field) for cell in cells]
-        names = dict.fromkeys(name for each in own for name in each)
-        return {name: [each.get(name, missing) for each in own] for name in names}
-
-    absent = Estimate(np.nan, np.nan, np.nan, "it does not apply to the environment")
-    further = {name: stacked(each, shape) for name, each in by_metric("estimates", absent).items()}
-    estimates = {name: further.pop(name) for name in dict.fromkeys(c for cell in cells for c in cell.columns)}
-    unknown = np.full(settings["repetitions"], np.nan)
-    episodes = {name: padded(each, shape) for name, each in by_metric("episodes", unknown).items()}
-    reaches = {
-        name: np.array(each, float).reshape(*shape, -1)
-        for name, each in by_metric("reaches", Reach()).items()
-    }
-    arrays = {name: episodes.pop(name) for name in PER_EPISODE}
-    return Sweep(
-        axes, estimates, **arrays, settings=settings, further=further, episodes=episodes, reaches=reaches
-    )
+def assemble_sweep(
+    plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any], outcomes: Outcomes | None = None
+) -> Sweep:
+    results = numbered_results(plan, parts, origin)
+    if outcomes:
+        results = ((n, r.with_outcomes(**{name: f(r) for name, f in outcomes.items()})) for n, r in results)
+    return gather(results, plan["axes"], plan["cells"], plan["sizes"] | origin | plan["settings"])

@@ -10,7 +10,7 @@ import numpy as np
 from jaxbandits.core.fields import Parameterized
 from jaxbandits.core.modules import Path, describe, label_of, paths, replace
 from jaxbandits.envs import Environment
-from jaxbandits.policies import BasePolicy
+from jaxbandits.policies import Policy
 from jaxbandits.runs.simulation import Simulation
 from jaxbandits.runtime.machine import check_memory
 
@@ -34,7 +34,7 @@ class Grid(NamedTuple):
 
 
 def make_grid(
-    env: Environment, policies: Mapping[str, BasePolicy], horizon: int | None, over: Mapping[str, Any]
+    env: Environment, policies: Mapping[str, Policy], horizon: int | None, over: Mapping[str, Any]
 ) -> Grid:
     if not isinstance(over, Mapping) or not over or not all(isinstance(name, str) for name in over):
         raise ValueError(f"a sweep needs a dictionary from parameter names to their values, got {over!r}")

@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxbandits.policies import BasePolicy
+from jaxbandits.policies import Policy
 from jaxbandits.runtime.backend import Backend, current_backend
 from jaxbandits.runtime.workers import Workers
 from jaxbandits.tuning.fields import Fields, Values
@@ -38,7 +38,7 @@ class Descent(eqx.Module):
 
     optimizer: optax.GradientTransformation
     fields: Fields
-    policy: BasePolicy
+    policy: Policy
     objectives: list[Objective]
     key: Array
 
@@ -104,7 +104,7 @@ def _keys(key: Array, step: int, count: int) -> list[Array]:
     return list(jax.random.split(jax.random.fold_in(key, step), count))
 
 
-def _check_finite(policy: BasePolicy, step: int, values: Values, loss: Any, gradient: Values) -> None:
+def _check_finite(policy: Policy, step: int, values: Values, loss: Any, gradient: Values) -> None:
     broken = [f"gradient in {name}" for name, slope in gradient.items() if not np.isfinite(slope).all()]
     if broken or not np.isfinite(loss):
         what = broken[0] if np.isfinite(loss) else "loss, or a score,"

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxbandits.core.fields import Parameterized
 from jaxbandits.core.ranges import Range
-from jaxbandits.policies import BasePolicy
+from jaxbandits.policies import Policy
 
 Values = dict[str, Array]  # by field name, such as "alpha" or "policy.alpha"
 
@@ -23,7 +23,7 @@ def leaves_by_name(tree: Any) -> dict[str, Any]:
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def with_values(policy: BasePolicy, values: dict[str, Any]) -> BasePolicy:
+def with_values(policy: Policy, values: dict[str, Any]) -> Policy:
     return jax.tree.map_with_path(lambda path, leaf: values.get(_name(path), leaf), policy)
 
 
@@ -64,7 +64,7 @@ class Fields:
     coordinates: tuple[tuple[str, Coordinate], ...]
 
     @classmethod
-    def of(cls, policy: BasePolicy, names: str | Iterable[str] | None = None) -> "Fields":
+    def of(cls, policy: Policy, names: str | Iterable[str] | None = None) -> "Fields":
         """The fields with these names or inside them; by default, all that hold real numbers."""
         real = {
             _name(path): _coordinate(policy, path)
@@ -84,7 +84,7 @@ class Fields:
             raise ValueError(f"fields must not be empty; choose from {', '.join(real)}")
         return cls(tuple(chosen.items()))
 
-    def free(self, policy: BasePolicy) -> Values:
+    def free(self, policy: Policy) -> Values:
         leaves = leaves_by_name(policy)
         return {name: coordinate.of(leaves[name]) for name, coordinate in self.coordinates}
 
@@ -94,7 +94,7 @@ class Fields:
     def inside(self, free: Values) -> Values:
         return {name: coordinate.inside(free[name]) for name, coordinate in self.coordinates}
 
-    def put(self, policy: BasePolicy, free: Values) -> BasePolicy:
+    def put(self, policy: Policy, free: Values) -> Policy:
         return with_values(policy, self.values(free))
 
 

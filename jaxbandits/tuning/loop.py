@@ -12,7 +12,7 @@ from jaxbandits.core.modules import describe
 from jaxbandits.core.ranges import Range, check_count
 from jaxbandits.engine.setup import key_from_seed
 from jaxbandits.envs import Environment
-from jaxbandits.policies import BasePolicy
+from jaxbandits.policies import Policy
 from jaxbandits.results.intervals import Sample, averaged, moments_of, student
 from jaxbandits.runs.simulation import numbered_results, simulations_work
 from jaxbandits.runtime.backend import current_backend
@@ -29,7 +29,7 @@ _SEED_APART = 2**62  # from the scores' seed to that of the episodes which choos
 
 def tune(
     env: Environment | Sequence[Environment],
-    policy: BasePolicy,
+    policy: Policy,
     *,
     horizon: int | Sequence[int],
     objective: Goal = "regret",
@@ -74,7 +74,7 @@ def tune(
 
 def tuning_work(
     env: Any,
-    policy: BasePolicy,
+    policy: Policy,
     horizon: Any,
     fields: Any,
     optimizer: Any,
@@ -99,7 +99,7 @@ def tuning_work(
     descent = Descent(optimizer, chosen, policy, [o.for_policy(policy, key) for o in objectives] * tasks, key)
     scoring_steps = -(-episodes // repetitions)  # the share of the progress bar that one scoring takes
 
-    def tuned_at(free: Values) -> BasePolicy:
+    def tuned_at(free: Values) -> Policy:
         return with_values(policy, jax.tree.map(lambda value: value.astype(float), chosen.values(free)))
 
     def compute(saved: Any, report: Report) -> tuple[Position, bool, list]:
@@ -107,7 +107,7 @@ def tuning_work(
         for position in descent.go_on(first, steps):
             report(1, position)
 
-        def scored(policies: list[BasePolicy], episodes: int, seed: int) -> list[Sample]:
+        def scored(policies: list[Policy], episodes: int, seed: int) -> list[Sample]:
             scoring = _scoring(objectives, policies, episodes, seed)
             share = scoring_steps / sum(part.size for part in scoring.parts)
             with computing(scoring.parts, lambda rounds: report(share * rounds, position)) as results:
@@ -154,7 +154,7 @@ def _improves(start: Sample, end: Sample) -> bool:
     return bool(student(mean, variance, len(end.values)).high < 0)
 
 
-def _scoring(objectives: list[Objective], policies: list[BasePolicy], episodes: int, seed: int) -> Work:
+def _scoring(objectives: list[Objective], policies: list[Policy], episodes: int, seed: int) -> Work:
     """Its result is a sample for each policy: each episode's part in the mean loss over the problems."""
 
     def assemble(plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any]) -> list[Sample]:

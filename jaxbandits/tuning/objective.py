@@ -15,7 +15,7 @@ from jaxbandits.engine.packing import facts_of, pack
 from jaxbandits.engine.rollout import play_until_ruin
 from jaxbandits.engine.setup import MAX_HORIZON, Packed
 from jaxbandits.envs import Environment
-from jaxbandits.policies import BasePolicy
+from jaxbandits.policies import Policy
 from jaxbandits.runtime.machine import check_memory
 from jaxbandits.tuning.estimators import Trial, by_score, by_smoothing, why_not_by_score
 from jaxbandits.tuning.fields import Fields, Values, count, leaves_by_name
@@ -76,11 +76,11 @@ class Objective(eqx.Module):
         self.smoothing = jnp.float32(Range(0, open_low=True).check("smoothing", smoothing))
         self.loss = Loss.of(objective, env, horizon)
 
-    def __call__(self, policy: BasePolicy, key: Array) -> Array:
+    def __call__(self, policy: Policy, key: Array) -> Array:
         """The mean loss of `policy` over `repetitions` episodes drawn from `key`, as a float32 scalar."""
         return _differentiable(policy, self.for_policy(policy, key), key)
 
-    def for_policy(self, policy: BasePolicy, key: Array) -> "Objective":
+    def for_policy(self, policy: Policy, key: Array) -> "Objective":
         """A copy that `jit` tells apart from those made before any edit to users' code."""
         packed = self.check(policy, key)
         goal = None
@@ -91,14 +91,14 @@ class Objective(eqx.Module):
         loss = Loss(self.loss.goal, self.loss.best_budget, (packed.layout, goal))
         return eqx.tree_at(lambda objective: objective.loss, self, loss)
 
-    def check(self, policy: BasePolicy, key: Array, numbers: int = 0) -> Packed:
+    def check(self, policy: Policy, key: Array, numbers: int = 0) -> Packed:
         """Refuse a policy that cannot serve the problem, or a size that cannot fit."""
         packed = pack(self.env, policy, key, self.horizon)  # type: ignore[arg-type]
         each = 4 * facts_of(packed).state_bytes + 16 * numbers
         check_memory(self.repetitions * each, f"an objective with repetitions = {self.repetitions}")
         return packed
 
-    def estimate(self, policy: BasePolicy, fields: Fields, free: Values, key: Array) -> Slope:
+    def estimate(self, policy: Policy, fields: Fields, free: Values, key: Array) -> Slope:
         """The loss and its gradient in the coordinates `free`."""
         self.check(policy, key, count(free))
         run = self._run(policy, fields, key)
@@ -109,7 +109,7 @@ class Objective(eqx.Module):
             raise ValueError(f"the score estimator cannot serve {type(policy).__name__}: {obstacle}")
         return Slope(*by_smoothing(run, free, self.smoothing), "smoothing")
 
-    def _run(self, policy: BasePolicy, fields: Fields, key: Array) -> Trial:
+    def _run(self, policy: Policy, fields: Fields, key: Array) -> Trial:
         def pack_at(free: Values, key: Array) -> Packed:
             return pack(self.env, fields.put(policy, free), key, self.horizon)  # type: ignore[arg-type]
 
@@ -127,7 +127,7 @@ def _value(packed: Packed, repetitions: int, loss: Loss) -> Array:
 
 
 @eqx.filter_custom_jvp
-def _differentiable(policy: BasePolicy, objective: Objective, key: Array) -> Array:
+def _differentiable(policy: Policy, objective: Objective, key: Array) -> Array:
     packed = pack(objective.env, policy, key, objective.horizon)  # type: ignore[arg-type]
     return _value(packed, objective.repetitions, objective.loss)
 
@@ -143,7 +143,7 @@ def _with_estimated_slope(primals: tuple, tangents: tuple) -> tuple[Array, Array
 
 
 @eqx.filter_custom_jvp
-def _value_and_slopes(policy: BasePolicy, objective: Objective, key: Array, *, fields: Fields) -> Any:
+def _value_and_slopes(policy: Policy, objective: Objective, key: Array, *, fields: Fields) -> Any:
     free = fields.free(policy)
     value, gradient, estimator = eqx.filter_jit(Objective.estimate)(objective, policy, fields, free, key)
     stretch = jax.jvp(fields.values, (free,), (jax.tree.map(jnp.ones_like, free),))[1]

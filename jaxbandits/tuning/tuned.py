@@ -66,7 +66,7 @@ class Tuned(files.Saved):
     kept_start: bool = False
     description: dict[str, Any] | None = None
 
-    def applied_to(self, policy: policies.BasePolicy) -> policies.BasePolicy:
+    def applied_to(self, policy: policies.Policy) -> policies.Policy:
         """The tuned policy again, after `load`, where its class is your own.
 
         Args:
