@@ -30,3 +30,6 @@ if __name__ == "__main__":
     print(jb.Table(rows).to_markdown())
     for objective in ("survival", "budget"):
         print(f"Bayes-optimal {objective}: {policies.BayesOptimal(objective).value(3, 100):.4f}")
+    pair = {label: RIVALS[label] for label in ("RuinAware", "EmpiricalMeans")}
+    hard = jb.compare(jb.envs.Gambler([0.01, 0.02, 0.1, 0.55], 10), pair, horizon=3000, repetitions=8000)
+    print(f"One arm that barely wins, among hopeless ones:\n{hard.table(['relative_regret'])}")

@@ -129,8 +129,8 @@ def quantiles(
             np.c_[low, high],
             **series_style(each.number, marker="", linewidth=0.4),
         )
-    spread = f"median and {100 * ends[0]:g}% to {100 * ends[1]:g}% of {min(map(len, kept)):,} episodes"
-    return _finish(ax, series, lines, f"{words(results, quantity)}\n({spread})", log, legend)
+    spread = f"median, {100 * ends[0]:g}% to {100 * ends[1]:g}%"
+    return _finish(ax, series, lines, f"{words(results, quantity)}: {spread}", log, legend)
 
 
 def paths(

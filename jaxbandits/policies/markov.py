@@ -80,7 +80,8 @@ class FollowIndices(_ByIndex):
         indices: one `markov.Indices` for each arm.
     """
 
-    indices: Sequence[markov.Indices]
+    # A saved file gives each back as a plain list.
+    indices: Sequence[markov.Indices] = eqx.field(converter=lambda arms: [markov.Indices(*x) for x in arms])
 
     def indices_for(self, bandit: markov.Bandit) -> Sequence[markov.Indices]:
         return self.indices
