@@ -27,28 +27,39 @@ def one_step(risk, z, p):
 
 
 def values(bandit, risk, policy=None):
-    """Value iteration over (arms entered, arm last played, states), to 1e-11."""
+    """Value iteration over (arms entered, arm last played, states), to 1e-11 or back from the horizon."""
     arms, beta = len(bandit.arms), float(bandit.discount)
     moves = [(np.asarray(arm.transitions), np.asarray(arm.move_costs)) for arm in bandit.arms]
     switching, leaving, delays = (
         np.asarray(x) for x in (bandit.switching_costs, bandit.leaving_costs, bandit.delays)
     )
     setup = switching if bandit.setup_costs is None else np.asarray(bandit.setup_costs)
+    switching, setup = (np.broadcast_to(fees, (arms + 1, arms)) for fees in (switching, setup))
     sets = bandit.entry_sets
     value = np.zeros((sets, arms + 1, *bandit.sizes))
-    policy = None if policy is None else np.reshape(policy, value.shape)
+    policies = None if policy is None else np.reshape(policy, (-1, *value.shape))
+    rounds = []
     while True:
         before = value.copy()
+        policy = None if policies is None else policies[-1 - len(rounds)]
         for entered, last, *x in itertools.product(*map(range, value.shape)):
             known, options = entered | (1 << last if last < arms else 0), []
             for arm, (transitions, costs) in enumerate(moves):
-                ahead = value[((known | 1 << arm) % sets, arm, *x[:arm], slice(None), *x[arm + 1 :])]
+                ahead = (before if bandit.horizon else value)[
+                    ((known | 1 << arm) % sets, arm, *x[:arm], slice(None), *x[arm + 1 :])
+                ]
                 q = one_step(risk, costs[x[arm]] + beta * ahead, transitions[x[arm]])
-                fee = (switching if known >> arm & 1 else setup)[arm] + (leaving[last] if last < arms else 0)
+                fee = (switching if known >> arm & 1 else setup)[last, arm] + (
+                    leaving[last] if last < arms else 0
+                )
                 options.append(q if arm == last else fee + beta ** delays[arm] * q)
             state = (entered, last, *x)
             value[state] = min(options) if policy is None else options[policy[(known % sets, last, *x)]]
-        if np.abs(value - before).max() < 1e-11:
+        if bandit.horizon:
+            rounds.insert(0, value.copy())
+            if len(rounds) == bandit.horizon:
+                return np.reshape(rounds, bandit.table_shape)
+        elif np.abs(value - before).max() < 1e-11:
             return value.reshape(bandit.table_shape)
 
 

@@ -13,11 +13,12 @@ from jaxbandits.markov.arm import Arm
 from jaxbandits.markov.fixed_points import SMALL, magnitude
 from jaxbandits.markov.model import in_dtype
 from jaxbandits.numerics.folds import total
-from jaxbandits.risk import Expectation, RiskMeasure
+from jaxbandits.risk import Expectation, MeanSemideviation, RiskMeasure
 from jaxbandits.risk.base import along_first_axis, worst_case
 from jaxbandits.runtime.backend import current_backend
 
 _NEUTRAL = Expectation()
+_NARROW = 4  # outcomes whose risk costs little more than their mean, under any measure
 
 
 class Moves(NamedTuple):
@@ -58,6 +59,12 @@ class Chain(NamedTuple):
     @property
     def is_dense(self) -> bool:
         return self.groups[0].successors is None
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether `backup` costs several times as much as `backup_under`."""
+        cheap = type(self.risk) in (Expectation, MeanSemideviation)
+        return not cheap and self.num_moves > _NARROW * self.size
 
     def with_costs(self, change: Callable[[Array], Array]) -> "Chain":
         return self._replace(groups=tuple(moves._replace(costs=change(moves.costs)) for moves in self.groups))

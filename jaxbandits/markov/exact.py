@@ -92,7 +92,7 @@ def check_problem(bandit: Bandit, risk: RiskMeasure) -> None:
     check_bandit(bandit)
     check_risk(risk)
     arms, states = len(bandit.arms), bandit.entry_sets * bandit.joint_states
-    tables = 8 * (arms + 1) * (bandit.horizon or 1)
+    tables = (arms + 1) * (12 if bandit.horizon is None else 4 + 6 * bandit.horizon)
     if type(risk) is not Expectation:  # a risk measure looks at every move from every joint state at once
         stored = [sum(group[2].size for group in arm.groups()) // arm.size for arm in bandit.prepare().arms]
         tables += 4 * sum(stored)
@@ -155,8 +155,8 @@ def _solve(bandit: Bandit, risk: RiskMeasure, policy: Array | None) -> Solution:
     )
     value = to_public(bandit, _values(joint, actions, q))
     if policy is None:
-        # Tables are swept in turn, so equal options can differ by one sweep's change.
-        tie = 4 * (epsilon(q) * jnp.abs(q).max() + (1 - bandit.discount) * error)
+        # Equal options can differ by twice the error. But what a tie hides may be lost at every step.
+        tie = 4 * epsilon(q) * jnp.abs(q).max() + jnp.minimum(2, 32 * (1 - bandit.discount)) * error
         options = [
             as_batch_of_one(lambda joint, q, last=last: joint.options(list(q), last))(joint, q)
             for last in range(arms + 1)

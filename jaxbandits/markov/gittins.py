@@ -1,5 +1,6 @@
 """Risk-neutral indices in O(n^3), by eliminating states from the largest index down."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -7,7 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-_DEFERRED = 32  # rank-one updates applied together by one matrix product, after Nino-Mora
+# Rank-one updates are deferred, and applied together by one matrix product, after Nino-Mora. Each step reads
+# those deferred and each product passes over the matrix, so the traffic is least near 1.5 sqrt(n) of them.
+_DEFERRED_FOR_ROOT = 1.5
+_STAGES, _LEAST_STAGE = 5, 256
 
 
 class _Remaining(NamedTuple):
@@ -29,7 +33,10 @@ def _eliminate(
         moves, *vectors = carry
 
         def take_best(carry: tuple, slot: Array) -> tuple[tuple, tuple[Array, Array]]:
-            columns, rows, reward, time, left = carry
+            columns, rows, column, row, reward, time, left = carry
+            # Stored a step late: written before they are read, the deferred updates need no copy.
+            columns = lax.dynamic_update_index_in_dim(columns, column, slot, 0)
+            rows = lax.dynamic_update_index_in_dim(rows, row, slot, 0)
             best = jnp.argmax(jnp.where(left, reward / time, -jnp.inf))
             left &= jnp.arange(size) != best
             row = jnp.where(left, moves[best] + jnp.dot(columns[:, best], rows, precision="highest"), 0)
@@ -37,19 +44,23 @@ def _eliminate(
             # This is 1 - moves[best, best], without the cancellation.
             column = jnp.where(left, column, 0) / ((1 - discount) * time[best] + row.sum())
             vectors = reward + column * reward[best], time + column * time[best], left
-            carry = columns.at[slot].set(column), rows.at[slot].set(row), *vectors
-            return carry, (best, reward[best] / time[best])
+            return (columns, rows, column, row, *vectors), (best, reward[best] / time[best])
 
         pending = jnp.zeros((width, size), moves.dtype)
-        (columns, rows, *vectors), taken = lax.scan(
-            take_best, (pending, pending, *vectors), jnp.arange(width)
-        )
+        start = pending, pending, pending[0], pending[0], *vectors
+        (columns, rows, column, row, *vectors), taken = lax.scan(take_best, start, jnp.arange(width))
+        columns, rows = columns.at[0].set(column), rows.at[0].set(row)  # the first step left that slot empty
         return (moves + jnp.dot(columns.T, rows, precision="highest"), *vectors), taken
 
     start = chain.moves, chain.reward, chain.time, jnp.ones(size, bool)
     (moves, reward, time, left), (taken, indices) = lax.scan(take_block, start, length=blocks)
     (kept,) = jnp.nonzero(left, size=size - blocks * width)
-    rest = _Remaining(moves[kept][:, kept], reward[kept], time[kept], chain.states[kept])
+    rest = _Remaining(
+        moves.at[kept[:, None], kept[None]].get(mode="promise_in_bounds"),
+        reward[kept],
+        time[kept],
+        chain.states[kept],
+    )
     return rest, chain.states[taken.ravel()], indices.ravel()
 
 
@@ -60,8 +71,8 @@ def _ranked(transitions: Array, rewards: Array, discount: Array) -> tuple[Array,
     stages = []
     # Shrinking the matrix a few times saves most of the work on states already gone.
     while remaining := len(chain.states):
-        width = min(_DEFERRED, remaining)
-        blocks = min(remaining, max(size // 3, 256)) // width
+        width = min(remaining, 16 * max(2, round(_DEFERRED_FOR_ROOT * math.sqrt(remaining) / 16)))
+        blocks = min(remaining, max(size // _STAGES, _LEAST_STAGE)) // width
         chain, *stage = _eliminate(chain, discount, blocks, width)
         stages.append(stage)
     order, indices = map(jnp.concatenate, zip(*stages, strict=True))

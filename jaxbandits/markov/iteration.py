@@ -5,28 +5,30 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxbandits.markov.anderson import Step, extrapolate
 from jaxbandits.markov.chains import Chain, alike
 from jaxbandits.markov.fixed_points import epsilon, error_limit, iteration_limit, magnitude
 from jaxbandits.markov.joint import Joint, Tables
 from jaxbandits.markov.stopping import play_within
-from jaxbandits.risk import Expectation, MeanSemideviation
 from jaxbandits.runtime.backend import current_backend
 
-_SWEEPS_BETWEEN_CHECKS = 4
-_LINEAR_SWEEPS = 12
-_SWEEPS_AT_ROUNDING = 48
-_NARROW = 4  # outcomes whose risk costs little more than their mean, under any measure
+_SWEEPS_BETWEEN_CHECKS = 3
+_LINEAR_SWEEPS = 8, 32  # the fewest and the most; risks of more outcomes are dearer, and get more
+_CHECKS_AT_ROUNDING = 16
+_MOST_SETBACKS = 12
 
 
 class _Progress(NamedTuple):
-    q: Tables
     sweeps: Array
     residual: Array  # the change over the last few sweeps
     slack: Array  # one less the discount over those sweeps
     scale: Array
-    at_rounding: Array
+    at_rounding: Array  # checks
+    promised: Array  # the residual that plain sweeps would not have exceeded
+    setbacks: Array  # checks at which it was exceeded
 
 
 def _for_ever(chains: tuple[Chain, ...]) -> list[Array]:
@@ -41,10 +43,8 @@ def _for_ever(chains: tuple[Chain, ...]) -> list[Array]:
     return [found[arm] for arm in range(len(chains))]
 
 
-def _is_dear(joint: Joint) -> bool:
-    """Whether a sweep costs several times more than one under fixed distributions."""
-    widest = max(len(moves.probabilities) for chain in joint.chains for moves in chain.groups)
-    return widest > _NARROW and type(joint.chains[0].risk) not in (Expectation, MeanSemideviation)
+def _minus(first: Tables, second: Tables) -> list[Array]:
+    return [a - b for a, b in zip(first, second, strict=True)]
 
 
 def _largest(tables: Tables) -> Array:
@@ -56,48 +56,58 @@ def iterate(joint: Joint, policy: Array | None) -> tuple[Array, Array, Array, Ar
 
     It starts from the values of keeping to one arm for ever. Good policies end up keeping to one arm, and
     there that start is already exact. So the error falls as fast as policies settle, however near to 1 the
-    discount is. Others converge at the discount's rate.
+    discount is.
 
-    Where the risk measure is dear, its worst-case distributions are held fixed for several sweeps between
-    true ones. That is modified policy iteration for the adversary, and only true sweeps bound the error.
+    Two things speed it up, and only the plain sweeps after them bound the error. It extrapolates, until that
+    has done harm too often. And where the risk measure is dear, its worst-case distributions are held fixed
+    for several cheap sweeps, which is modified policy iteration for the adversary.
     """
-    discount = joint.chains[0].discount
+    discount, dear = joint.chains[0].discount, any(chain.is_dear for chain in joint.chains)
     cost_scale = functools.reduce(jnp.maximum, [chain.cost_scale() for chain in joint.chains])
-    limit = iteration_limit(discount)
+    linear_sweeps = int(np.clip(max(c.num_moves // c.size for c in joint.chains) // 2, *_LINEAR_SWEEPS))
+    limit = 2 * iteration_limit(discount)
 
     def unfinished(progress: _Progress) -> Array:
         # Rounding is the floor; short of it, stop well inside the error that counts as converged.
         target = jnp.maximum(error_limit(discount) / 200 * progress.slack, epsilon(discount))
         far = progress.residual > target * progress.scale
-        return far & (progress.at_rounding < _SWEEPS_AT_ROUNDING) & (progress.sweeps < limit)
+        return far & (progress.at_rounding < _CHECKS_AT_ROUNDING) & (progress.sweeps < limit)
 
-    def checked(before: _Progress, q: Tables, true_sweeps: Array | int, worth: Array | int) -> _Progress:
-        residual = _largest([a - b for a, b in zip(q, before.q, strict=True)])
-        scale = cost_scale + _largest(q)
-        at_rounding = before.at_rounding + jnp.int32(worth) * (residual <= 16 * epsilon(scale) * scale)
-        sweeps = before.sweeps + jnp.int32(true_sweeps) * unfinished(before)
-        return _Progress(q, sweeps, residual, 1 - discount**true_sweeps, scale, at_rounding)
-
-    def by_true_sweeps(before: _Progress) -> _Progress:
-        # One sweep is enough where the start is already the answer.
-        count = jnp.where(before.sweeps.max() == 0, 1, jnp.int32(_SWEEPS_BETWEEN_CHECKS))
-        sweep = lambda i, q: joint.sweep(q, policy, current_backend().keeper(i))  # noqa: E731
-        return checked(before, lax.fori_loop(jnp.int32(0), count, sweep, before.q), count, count)
-
-    def by_fixed_weights(before: _Progress) -> _Progress:
-        q, weights = joint.weigh(before.q, policy)
-        after = checked(before, q, 1, _LINEAR_SWEEPS)
-        count = jnp.where(unfinished(after).any(), _LINEAR_SWEEPS, 0)
-        return after._replace(
-            q=lax.fori_loop(0, count, lambda _, q: joint.sweep_under(weights, q, policy), q)
+    def advance(carry: tuple) -> tuple:
+        checks, start, earlier, before = carry
+        if dear:
+            count, (q, weights) = jnp.int32(1), joint.weigh(start, policy)
+        else:
+            # One sweep is enough where the start is already the answer.
+            count = jnp.where(checks == 0, jnp.int32(1), _SWEEPS_BETWEEN_CHECKS)
+            sweep = lambda i, q: joint.sweep(q, policy, current_backend().keeper(i))  # noqa: E731
+            q = lax.fori_loop(jnp.int32(0), count, sweep, start)
+        residual, scale = _largest(_minus(q, start)), cost_scale + _largest(q)
+        promised = before.promised * discount**count
+        after = _Progress(
+            sweeps=before.sweeps + count * unfinished(before),
+            residual=residual,
+            slack=1 - discount**count,
+            scale=scale,
+            at_rounding=before.at_rounding + (residual <= 16 * epsilon(scale) * scale),
+            promised=jnp.where(checks == 0, jnp.inf, jnp.fmin(promised, residual)),
+            setbacks=before.setbacks + (residual > promised),
         )
+        going_on = unfinished(after)
+        if dear:
+            count = jnp.where(going_on.any(), linear_sweeps, 0)
+            q = lax.fori_loop(0, count, lambda _, q: joint.sweep_under(weights, q, policy), q)
+        step, bold = Step(q, _minus(q, start)), going_on & (after.setbacks < _MOST_SETBACKS)
+        q = extrapolate(step, earlier, (bold & (checks > 1), bold & (checks > 2)), residual)
+        return checks + 1, q, (step, earlier[0]), after
 
     start = [joint.as_table(arm, values) for arm, values in enumerate(_for_ever(joint.chains))]
     zero, unknown = jnp.zeros(discount.shape, jnp.int32), jnp.full_like(discount, jnp.inf)
-    q, sweeps, residual, slack, scale, _ = lax.while_loop(
-        lambda progress: unfinished(progress).any(),
-        by_fixed_weights if _is_dear(joint) else by_true_sweeps,
-        _Progress(start, zero, unknown, 1 - discount, cost_scale, zero),
+    first = _Progress(zero, unknown, 1 - discount, cost_scale, zero, unknown, zero)
+    _, q, _, (sweeps, residual, slack, scale, *_) = lax.while_loop(
+        lambda carry: unfinished(carry[-1]).any(),
+        advance,
+        (jnp.int32(0), start, (Step(start, start),) * 2, first),
     )
     error = residual * (1 - slack) / slack + epsilon(scale) * scale / (1 - discount)
     converged = (discount < 1) & jnp.isfinite(error) & (error <= error_limit(scale) * scale)

@@ -52,8 +52,10 @@ class Joint(NamedTuple):
 
     def play(self, arm: int, values: Array, keep: Keep = fused) -> Array:
         """Q: the risk of one move of `arm`, followed by `values`."""
-        following = self.around(arm, values)
-        return keep(lambda: self.chains[arm].backup(following, 1), following).reshape(values.shape)
+        chain = self.chains[arm]
+        following = chain.discount[None, None, None] * self.around(arm, values)  # once, not for each move
+        move = lambda: chain._replace(discount=jnp.ones_like(chain.discount)).backup(following, 1)  # noqa: E731
+        return keep(move, following).reshape(values.shape)
 
     def options(self, q: Tables, last: int) -> list[Array]:
         """The value of playing each arm after `last`, which is K before the first play."""

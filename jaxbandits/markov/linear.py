@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxbandits.markov.chains import Chain
@@ -79,11 +80,12 @@ def _eliminate(chain: Chain, going_on: Array, right: Array) -> Array:
         moves = _for_instances(lambda each: each.matrix().T, (chain,), lambda one, x: jax.vmap(one)(x))
     columns = jnp.eye(size, dtype=right.dtype)[..., None] - moves * (chain.discount[None] * going_on)[:, None]
 
-    def eliminate(k: Array, columns: Array) -> Array:
-        row = columns[:, k, None] / columns[k, k][None, None]
-        return jnp.where((jnp.arange(size) == k)[None, :, None], row, columns - columns[k][None] * row)
-
-    return lax.fori_loop(0, size, eliminate, jnp.concatenate([columns, right]))[size:]
+    for k in range(size):
+        pivots, columns = columns[0], columns[1:]
+        # Taking 1 from the pivot makes the same subtraction divide row k by it.
+        factors = (pivots - (np.arange(size) == k)[:, None]) / pivots[k][None]
+        columns, right = (rest - factors[None] * rest[:, k, None] for rest in (columns, right))
+    return right
 
 
 def _sweep(chain: Chain, going_on: Array, right: Array) -> tuple[Array, Array]:

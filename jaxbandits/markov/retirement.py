@@ -29,6 +29,7 @@ from jaxbandits.risk import Expectation
 
 _SAMPLES = 64  # rates at which W is found first, for all the roots to start from
 _LEAST_SWEEPS = 40  # before Newton's method takes over
+_MOST_LINEAR_SWEEPS, _SETTLED = 16, 1e-3
 
 
 def retirement_rates(chain: Chain, entries: Entry) -> tuple[Array, Array]:
@@ -93,13 +94,16 @@ def _small_root(chain: Chain, state: Array, entry: Entry) -> tuple[Array, Array]
     return implicit(residual, jnp.append(values, rate), dense_tangent_solve(bordered))[-1], converged
 
 
-def _restart(chain: Chain, state: Array, entry: Entry, values: Array) -> tuple[Array, Array]:
-    """Kernel: one backup of W, at the rate which then makes `state` tie with retiring.
+def _unless_retired(values: Array) -> Array:
+    return jnp.where(values < 0, values, 0)
 
-    The map shrinks the range of W's errors by the discount or more, and a shift common to all states, which
-    is what value iteration is slowest to mend, goes at once.
+
+def _restart(state: Array, entry: Entry, backed_up: Array) -> tuple[Array, Array]:
+    """Kernel: W after a backup, at the rate which then makes `state` tie with retiring.
+
+    Together they shrink the range of W's errors by the discount or more, and a shift common to all states,
+    which is what value iteration is slowest to mend, goes at once.
     """
-    backed_up = chain.backup(jnp.where(values < 0, values, 0))
     here = jnp.take_along_axis(backed_up, state[None], axis=0, mode="clip")[0]
     rate = -entry.excess(here, jnp.zeros(())) / (entry.weight + entry.wait)
     return backed_up + rate[None], rate
@@ -109,11 +113,26 @@ def _relax(chain: Chain, state: Array, entry: Entry, values: Array, tolerance: f
     """Kernel: repeat `_restart`, for as long as that is cheaper than Newton's method."""
     cost_scale, budget = chain.cost_scale(), sweep_budget(chain, _LEAST_SWEEPS, factorisations=5)
 
+    def settle(weights: list[Array], values: Array, residual: Array) -> Array:
+        """Cheap sweeps under fixed distributions, while they move W by a fair part of `residual`."""
+
+        def sweep(carry: tuple) -> tuple:
+            count, before, _ = carry
+            values, _ = _restart(state, entry, chain.backup_under(weights, _unless_retired(before)))
+            moving = (residual > 0) & (magnitude(values - before) > _SETTLED * residual)
+            return count + 1, values, moving.any() & (count < _MOST_LINEAR_SWEEPS)
+
+        return lax.while_loop(lambda carry: carry[2], sweep, (jnp.int32(1), values, (residual > 0).any()))[1]
+
     def sweep(carry: tuple[Array, Stopping]) -> tuple[Array, Stopping]:
         count, before = carry
-        values, rate = _restart(chain, state, entry, before.values)
+        ahead = _unless_retired(before.values)
+        backed_up, weights = chain.weigh(ahead) if chain.is_dear else (chain.backup(ahead), [])
+        values, rate = _restart(state, entry, backed_up)
         residual, level = magnitude(values - before.values), cost_scale + jnp.abs(rate)
         done = residual <= tolerance * level + 8 * epsilon(rate) * (level + magnitude(values))
+        if chain.is_dear:
+            values = settle(weights, values, jnp.where(done, 0, residual))
         return count + 1, Stopping(values, rate, residual, done)
 
     def unfinished(carry: tuple[Array, Stopping]) -> Array:
@@ -147,7 +166,7 @@ def _by_restarts(chain: Chain, entries: Entry) -> tuple[Array, Array]:
         values, rate, converged = _finish(fixed, found, *root)
 
         def residual(unknowns: Array) -> Array:
-            return unknowns - jnp.vstack(_restart(lanes, *live, unknowns[:-1]))
+            return unknowns - jnp.vstack(_restart(*live, lanes.backup(_unless_retired(unknowns[:-1]))))
 
         solution = implicit(residual, jnp.vstack([values, rate]), iterative_tangent_solve(chain.discount))
         return solution[-1], converged
