@@ -168,7 +168,7 @@ def test_simulation_agrees_under_pair_fees_and_a_horizon():
         jb.envs.Markov(bandit), jb.policies.FollowTable(policy), horizon=9, repetitions=40_000
     )
     costs, exact = result.outcomes["discounted_cost"], brute_force.values(bandit, Expectation(), policy)
-    assert costs.mean() == pytest.approx(exact[0, 3, 0, 0, 0], abs=4 * stats.sem(costs))
+    assert costs.mean() == pytest.approx(exact[0, 3, 0, 0, 0], abs=4 * float(stats.sem(costs)))
 
 
 def test_simulated_moves_follow_short_and_long_rows():

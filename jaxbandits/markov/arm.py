@@ -18,7 +18,7 @@ from jaxbandits.core.ranges import Range
 from jaxbandits.core.tracing import is_traced
 from jaxbandits.markov import moves
 from jaxbandits.markov.fixed_points import SMALL
-from jaxbandits.markov.labelled import aligned, is_numbering, row_labels
+from jaxbandits.markov.labelled import aligned, row_labels
 from jaxbandits.markov.sparse import SparseMatrix, array_module
 
 _COSTS, _COLUMN = Range(ndim=(1, 2)), Range(ndim=(1,))
@@ -257,8 +257,7 @@ def _state_names(states: Any, transitions: Any, costs: Any) -> Names | None:
     if states is not None:
         states = [states] if isinstance(states, str) else list(states)
         return check_names("states", states, len(states))
-    from_costs = row_labels(costs)
-    return row_labels(transitions) or (None if from_costs is None or is_numbering(from_costs) else from_costs)
+    return row_labels(transitions) or row_labels(costs)
 
 
 def _unless_numbered(names: Names) -> Names | None:

@@ -15,15 +15,14 @@ def has_labels(value: Any) -> bool:
 
 
 def row_labels(value: Any) -> Names | None:
-    """The labels of a vector's entries or of a matrix's rows, or failing those, of its columns."""
+    """The labels of a vector's entries or a matrix's rows, or else its columns. Positions are no labels."""
     if not has_labels(value):
         return None
-    if hasattr(value, "columns"):
-        return labels_of(_positions(value.index)) or labels_of(value)
-    return labels_of(value)
+    axes = [_positions(value.index), value] if hasattr(value, "columns") else [value]
+    return next((labels for labels in map(labels_of, axes) if labels and not _is_numbering(labels)), None)
 
 
-def is_numbering(labels: Names) -> bool:
+def _is_numbering(labels: Names) -> bool:
     """Whether the labels are 0, 1, ... in some order."""
     return set(labels) == set(map(str, range(len(labels))))
 
@@ -39,7 +38,10 @@ def aligned(what: str, value: Any, names: Names | None, *, missing: float | None
             _ordered(f"the {axis} of {what}", _positions(labels, f"the {axis} of {what}"), names)
             for axis, labels in (("rows", value.index), ("columns", value.columns))
         )
-        return np.asarray(value.infer_objects())[np.ix_(rows, columns)]
+        try:
+            return value.to_numpy(float, na_value=np.nan)[np.ix_(rows, columns)]
+        except ValueError as error:
+            raise ValueError(f"{what} must hold only numbers; {error}") from None
     value = _ordered(what, value, names) if has_labels(value) else value
     if not isinstance(value, list | tuple) or not any(map(has_labels, value)):
         return value
@@ -58,6 +60,6 @@ def _positions(labels: Sequence[Any], what: str = "the labels") -> dict[Any, int
 
 def _ordered(what: str, value: Any, names: Names | None) -> Any:
     labels = labels_of(value)
-    if names is None and labels is not None and is_numbering(labels):
+    if names is None and labels is not None and _is_numbering(labels):
         names = tuple(map(str, range(len(labels))))
     return in_order(what, value, names)
