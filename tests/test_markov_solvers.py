@@ -68,8 +68,8 @@ def assert_are_roots(arm, discount, risk, indices, fee, states):
 
 @pytest.mark.parametrize("risk", [MeanSemideviation(0.5), MeanAVaR(0.3, 0.8)], ids=["semi", "avar"])
 def test_indices_of_a_sparse_arm_with_one_long_row(risk):
-    arm = Arm(*scattered(np.random.default_rng(0), 60, hub=True))
-    assert_are_roots(arm, 0.7, risk, markov.retirement_indices(arm, 0.7, risk, 1.5), 1.5, (0, 30))
+    arm = Arm(*scattered(np.random.default_rng(0), 130, hub=True))
+    assert_are_roots(arm, 0.7, risk, markov.retirement_indices(arm, 0.7, risk, 1.5), 1.5, (0, 65))
     free = markov.retirement_indices(arm, 0.7, risk)
     np.testing.assert_array_equal(free.stay, free.switch)
 

@@ -184,7 +184,7 @@ def alike(chains: Sequence[Chain]) -> list[list[int]]:
 
 def map_chains(function: Callable[..., Any], chains: Sequence[Chain], *columns: Any) -> list[Any]:
     """`function(chain, *entries)` for each chain and its entry in each column."""
-    found = {}
+    found: dict[int, Any] = {}
     for numbers in alike(chains):
         stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *(chains[number] for number in numbers))
         entries = jax.tree.map(lambda column: column[np.array(numbers)], columns)  # noqa: B023

@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxbandits.markov.batching import as_batch_of_one, batch_last, lane_count, map_problems
@@ -28,8 +27,9 @@ from jaxbandits.markov.stopping import Entry, Stopping, jacobian, search
 from jaxbandits.risk import Expectation
 
 _SAMPLES = 64  # rates at which W is found first, for all the roots to start from
+_ROUGH = 1e-5  # their tolerance
 _LEAST_SWEEPS = 40  # before Newton's method takes over
-_MOST_LINEAR_SWEEPS, _SETTLED = 16, 1e-3
+_MOST_LINEAR_SWEEPS, _SETTLED = 16, 1e-3  # under fixed distributions, between true sweeps
 
 
 def retirement_rates(chain: Chain, entries: Entry) -> tuple[Array, Array]:
@@ -148,21 +148,14 @@ def _by_restarts(chain: Chain, entries: Entry) -> tuple[Array, Array]:
     """All indices of a large arm, a few roots at a time. The backups for each do not grow with n."""
     size, count = chain.size, len(entries.fee) * chain.size
     width = lane_count(chain.num_moves, count)
-    lanes, limit = chain.lanes(width), error_limit(chain.discount)
+    lanes = chain.lanes(width)
     fixed, fixed_entries = lax.stop_gradient((lanes, entries))
-
-    def sample(numbers: Array) -> tuple[Array, Array]:
-        found = _relax(
-            fixed, *_root(fixed_entries, size, numbers), Stopping.unknown(fixed).values, limit**0.5 / 10
-        )
-        return found.values.T, found.rate
-
-    guess = _interpolation(*_in_lanes(sample, _spread(count, min(_SAMPLES, count // 8)), width))
+    guess = _first_guess(fixed, fixed_entries)
 
     @jax.checkpoint
     def solve(numbers: Array) -> tuple[Array, Array]:
         root, live = _root(fixed_entries, size, numbers), _root(entries, size, numbers)
-        found = _relax(fixed, *root, guess(*root)[0], limit / 1000)
+        found = _relax(fixed, *root, guess(*root)[0], error_limit(chain.discount) / 1000)
         values, rate, converged = _finish(fixed, found, *root)
 
         def residual(unknowns: Array) -> Array:
@@ -177,18 +170,24 @@ def _by_restarts(chain: Chain, entries: Entry) -> tuple[Array, Array]:
     return rates[jnp.argsort(order)], converged
 
 
-def _spread(count: int, samples: int) -> Array:
-    return jnp.asarray(np.linspace(0, count - 1, samples).round(), jnp.int32)
-
-
 def _in_lanes(function: Callable[[Array], Any], numbers: Array, width: int) -> Any:
     """`function` of `width` numbers at a time. Its results have them along the first axis."""
     padded = jnp.pad(numbers, (0, -len(numbers) % width), mode="edge").reshape(-1, width)
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: len(numbers)], lax.map(function, padded))
 
 
-def _interpolation(values: Array, rates: Array) -> Callable[[Array, Entry], tuple[Array, Array]]:
-    """From W [samples, n] at some rates, a first guess at W and the rate for any roots."""
+def _first_guess(lanes: Chain, entries: Entry) -> Callable[[Array, Entry], tuple[Array, Array]]:
+    """W and the rate for any roots, by interpolation between a sample of roots that are solved roughly."""
+    size, unknown = lanes.size, Stopping.unknown(lanes)
+    count = len(entries.fee) * size
+    if count < 4 * _SAMPLES:
+        return lambda state, _: (unknown.values, jnp.zeros(state.shape))
+
+    def sample(numbers: Array) -> tuple[Array, Array]:
+        found = _relax(lanes, *_root(entries, size, numbers), unknown.values, _ROUGH)
+        return found.values.T, found.rate
+
+    values, rates = _in_lanes(sample, jnp.arange(_SAMPLES) * (count - 1) // (_SAMPLES - 1), len(unknown.rate))
     order = jnp.argsort(rates)
     values, rates = values[order], rates[order]
 
