@@ -54,25 +54,3 @@ def quantecon_solvers(transitions, costs, fees, discount):
         return lambda _: [-p[form].solve(method, epsilon=1e-8, max_iter=10**5).v for p in problems]
 
     return {f"{form} {method}": solver(form, method) for form in problems[0] for method in methods}
-
-
-def one_step_risk(name, costs, transitions):
-    mean = (transitions * costs).sum(axis=1)
-    if name == "semideviation":
-        return mean + (transitions * np.maximum(costs - mean[:, None], 0)).sum(axis=1)
-    order = np.argsort(-costs, axis=1)
-    costs, transitions = (np.take_along_axis(x, order, axis=1) for x in (costs, transitions))
-    inside = np.clip(0.1 - (transitions.cumsum(axis=1) - transitions), 0, transitions)
-    return 0.5 * mean + 0.5 * (inside * costs).sum(axis=1) / 0.1
-
-
-def bisect_retirement_index(transitions, costs, discount, name, *, state, fee):
-    """Bisection around value iteration, which starts each time from the last values."""
-    low, high, values = -costs.max() - fee, -costs.min(), np.zeros(len(costs))
-    while high - low > 1e-9:
-        rate, change = (low + high) / 2, np.inf
-        while change > 1e-10:
-            new = rate + one_step_risk(name, costs + discount * np.minimum(values, 0), transitions)
-            values, change = new, np.abs(new - values).max()
-        low, high = (rate, high) if fee + values[state] < 0 else (low, rate)
-    return low

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
@@ -34,6 +35,23 @@ def lane_count(numbers_each: int, count: int) -> int:
     if current_backend().is_wide:
         return min(count, chunk_size(numbers_each))
     return 8 * max(1, min(4, _CPU_NUMBERS // numbers_each, count // 8))
+
+
+def side_by_side(numbers_each: int) -> int:
+    """How many large problems to take at once. On a CPU one of them vectorises on its own."""
+    return chunk_size(numbers_each) if current_backend().is_wide else 1
+
+
+def map_in_batches(function: Callable[[Any], Any], values: Any, most: int) -> Any:
+    """`vmap` over the first axis, `most` at a time, so that memory stays near theirs."""
+    count = len(jax.tree.leaves(values)[0])
+    if most == 1:
+        return lax.map(function, values)
+    if count <= most:
+        return jax.vmap(function)(values)
+    filled = np.minimum(np.arange(count + -count % most), count - 1)  # a remainder would compile twice
+    results = lax.map(function, jax.tree.map(lambda x: x[filled], values), batch_size=most)
+    return jax.tree.map(lambda x: x[:count], results)
 
 
 def batch_last(kernel: Callable[..., Any], numbers_each: int, *arguments: Any) -> Any:
@@ -80,8 +98,5 @@ def _in_chunks(kernel: Callable[..., Any], arguments: Any, most: int) -> Any:
 
 def map_problems(function: Callable[[Array], Any], count: int, numbers_each: int) -> Any:
     """`vmap` over the numbers below `count`, a few at a time, so that memory stays near one problem's."""
-    problems, most = jnp.arange(count), chunk_size(numbers_each)
-    if count <= most:
-        return jax.vmap(function)(problems)
-    padded = jnp.pad(problems, (0, -count % most), mode="edge")  # a remainder would compile twice
-    return jax.tree.map(lambda x: x[:count], lax.map(jax.checkpoint(function), padded, batch_size=most))
+    most = chunk_size(numbers_each)
+    return map_in_batches(function if count <= most else jax.checkpoint(function), jnp.arange(count), most)

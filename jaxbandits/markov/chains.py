@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.markov.arm import Arm
+from jaxbandits.markov.batching import map_in_batches, side_by_side
 from jaxbandits.markov.fixed_points import SMALL, magnitude
 from jaxbandits.markov.model import in_dtype
 from jaxbandits.numerics.folds import total
 from jaxbandits.risk import Expectation, MeanSemideviation, RiskMeasure
 from jaxbandits.risk.base import along_first_axis, worst_case
-from jaxbandits.runtime.backend import current_backend
 
 _NEUTRAL = Expectation()
 _NARROW = 4  # outcomes whose risk costs little more than their mean, under any measure
@@ -188,9 +188,8 @@ def map_chains(function: Callable[..., Any], chains: Sequence[Chain], *columns: 
     for numbers in alike(chains):
         stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *(chains[number] for number in numbers))
         entries = jax.tree.map(lambda column: column[np.array(numbers)], columns)  # noqa: B023
-        if chains[numbers[0]].size <= SMALL:
-            results = jax.vmap(function)(stacked, *entries)
-        else:
-            results = current_backend().map(lambda each: function(*each), (stacked, *entries))
+        first = chains[numbers[0]]
+        at_once = len(numbers) if first.size <= SMALL else side_by_side(first.size * first.num_moves)
+        results = map_in_batches(lambda each: function(*each), (stacked, *entries), at_once)
         found |= {number: jax.tree.map(lambda x: x[i], results) for i, number in enumerate(numbers)}  # noqa: B023
     return [found[number] for number in range(len(chains))]

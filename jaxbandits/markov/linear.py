@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandits.markov.batching import map_in_batches, side_by_side
 from jaxbandits.markov.chains import Chain
 from jaxbandits.markov.fixed_points import SMALL, epsilon, iteration_limit, magnitude
-from jaxbandits.runtime.backend import current_backend
 
 MOST_FACTORISED = 3000  # states of a sparse arm for which a dense matrix is ever built
 _FEWEST_SWEEPS = 100  # where a factorisation costs less than these, it is done at once
@@ -50,14 +50,14 @@ def solve_chain(chain: Chain, going_on: Array, right: Array) -> Array:
     return lax.while_loop(lambda carry: ~carry[1], finish, (solution, close))[0]
 
 
-def _for_instances(function: Callable[..., Array], arguments: Any, over: Callable[..., Array]) -> Array:
-    """`function` of each instance's arguments, by the map `over`. Shared arguments are not copied."""
+def _for_instances(function: Callable[..., Array], arguments: Any, at_once: int) -> Array:
+    """`function` of each instance's arguments, `at_once` at a time. Shared arguments are not copied."""
     count = max(leaf.shape[-1] for leaf in jax.tree.leaves(arguments))
 
     def one(instance: Array) -> Array:
         return function(*jax.tree.map(lambda x: x[..., instance if x.shape[-1] > 1 else 0], arguments))
 
-    return jnp.moveaxis(over(one, jnp.arange(count)), 0, -1)
+    return jnp.moveaxis(map_in_batches(one, jnp.arange(count), at_once), 0, -1)
 
 
 def _factorise(chain: Chain, going_on: Array, right: Array) -> Array:
@@ -65,10 +65,7 @@ def _factorise(chain: Chain, going_on: Array, right: Array) -> Array:
         moves = chain.matrix() * (chain.discount * going_on)[None]
         return jnp.linalg.solve(jnp.eye(chain.size, dtype=right.dtype) - moves, right.T).T
 
-    backend = current_backend()
-    at_once = backend.block_bytes // chain.size**2 if backend.is_wide else 0  # a few blocks in all
-    over = (lambda one, numbers: lax.map(one, numbers, batch_size=at_once)) if at_once > 1 else lax.map
-    return _for_instances(solve, (chain, going_on, right), over)
+    return _for_instances(solve, (chain, going_on, right), side_by_side(chain.size**2))
 
 
 def _eliminate(chain: Chain, going_on: Array, right: Array) -> Array:
@@ -77,7 +74,7 @@ def _eliminate(chain: Chain, going_on: Array, right: Array) -> Array:
     if chain.is_dense:
         moves = chain.groups[0].probabilities
     else:
-        moves = _for_instances(lambda each: each.matrix().T, (chain,), lambda one, x: jax.vmap(one)(x))
+        moves = _for_instances(lambda each: each.matrix().T, (chain,), right.shape[-1])
     columns = jnp.eye(size, dtype=right.dtype)[..., None] - moves * (chain.discount[None] * going_on)[:, None]
 
     for k in range(size):
