@@ -13,6 +13,7 @@ import jaxbandits as jb
 from jaxbandits import markov
 from jaxbandits.markov import Arm, Bandit, linear
 from jaxbandits.risk import Expectation, MeanAVaR, MeanSemideviation
+from jaxbandits.runtime import backend
 
 
 def shifted_example():
@@ -180,3 +181,18 @@ def test_simulated_moves_follow_short_and_long_rows():
         counts, expected = np.bincount(reached.astype(int), minlength=24), 20_000 * chances.toarray()[state]
         assert not counts[expected == 0].any()
         assert stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > 1e-4
+
+
+def test_the_accelerators_form_gives_the_same_numbers(monkeypatch):
+    rng, risk = np.random.default_rng(0), MeanSemideviation()
+    bandit = Bandit([random_arm(rng, 17), random_arm(rng, 17)], 0.8, 0.3)
+
+    def results():
+        return markov.solve(bandit, risk).value, markov.bandit_indices(bandit, risk)[1][:2]
+
+    on_cpu, options, jit = results(), [], jax.jit
+    monkeypatch.setattr(backend, "_platform", lambda: "gpu")
+    monkeypatch.setattr(jax, "jit", lambda *a, **k: options.append(k.get("compiler_options")) or jit(*a, **k))
+    for ours, expected in zip(results(), on_cpu, strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-10)
+    assert options.count(backend.Backend("gpu").compiler_options) == 2

@@ -43,7 +43,7 @@ def scattered_arm(size):
 def make_arm(kind, size):
     """The arm and its discount."""
     if kind == "wearing":
-        return jb.markov.wearing_machines(1, size).arms[0], 0.95
+        return jb.markov.wearing_machines(1, size)[0], 0.95
     return Arm(*random_arms(size)) if kind == "dense" else scattered_arm(size), 0.9
 
 
