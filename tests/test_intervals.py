@@ -108,6 +108,13 @@ def test_what_cannot_vary_has_no_width():
     assert safe.mean_pulls().low.tolist() == safe.mean_pulls().high.tolist() == [200, 0]
 
 
+def test_a_fixed_arm_varies_only_where_the_arms_do():
+    fixed, env = policies.FixedArm(0), envs.Shuffled(envs.Bernoulli([0.5] * 9 + [0.6]))
+    runs = [jb.simulate(env, fixed, horizon=10, repetitions=4, seed=seed) for seed in range(8)]
+    assert any(np.ptp(run.regret) == 0 for run in runs)
+    assert coverage([run.classic_regret() for run in runs], 0.9) == 1
+
+
 def test_equal_values_without_bounds_keep_their_mean_and_say_why_they_have_no_interval():
     estimate = mean_of(np.full(50, 0.1))
     assert (estimate.value, np.isnan(estimate.low)) == (0.1, True)

@@ -52,11 +52,6 @@ class Reach(NamedTuple):
         """That of `total - value / scale`."""
         return Reach(total - self.high / scale, total - self.low / scale, self.up / scale, self.down / scale)
 
-    def plus(self, other: "Reach") -> "Reach":
-        """That of a sum, in which either term may jump."""
-        jumps = np.maximum(self.down, other.down), np.maximum(self.up, other.up)
-        return Reach(self.low + other.low, self.high + other.high, *jumps)
-
 
 class Sample(NamedTuple):
     """A value for each episode, along the first axis, and what further episodes could give."""
@@ -78,8 +73,11 @@ class Sample(NamedTuple):
         # Where the two seldom part, the next episode in which they do may go either way.
         apart = differences - np.median(differences[: 2 * _FEW + 1], axis=0)
         jump = np.abs(apart).max(axis=0) * rarity(np.count_nonzero(apart, axis=0), len(apart))
-        reach = self.reach.plus(other.reach.taken_from(0)).plus(Reach(0, 0, jump, jump))
-        return _mean_with_skew(differences, reach)
+        ours, theirs = self.reach, other.reach
+        jumps = np.maximum(ours.down, theirs.up), np.maximum(ours.up, theirs.down)
+        # A side that never varied, and has no bounds, says nothing of how far it might jump.
+        down, up = (np.maximum(np.where(np.isinf(each), 0, each), jump) for each in jumps)
+        return _mean_with_skew(differences, Reach(ours.low - theirs.high, ours.high - theirs.low, down, up))
 
 
 def averaged(samples: list[Sample]) -> Sample:

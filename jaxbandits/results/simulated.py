@@ -68,7 +68,8 @@ class Traits(NamedTuple):
             has_distributions,
             run.optimal_pulls is not None,
             run.best_arm.survival.final.ndim > 0,
-            has_distributions and policy in _KEEP_TO_ONE_ARM,
+            # Arms that differ by episode would have shown it within this many.
+            policy in _KEEP_TO_ONE_ARM and (has_distributions or len(run.pulls) >= 10 * run.pulls.shape[1]),
             policy == "BestArm",
         )
 

@@ -172,6 +172,10 @@ class Snapshot:
     def limits(self) -> Limits:
         return Limits(*self._each(lambda run: Limits.of(run, self.traits)))
 
+    @property
+    def _is_fixed(self) -> bool:
+        return self.traits.keeps_to_one_arm or self.traits.plays_best
+
     @functools.cached_property
     def _can_be_ruined(self) -> Any:
         poorest = self.limits.start + self.rounds * self.limits.least
@@ -222,7 +226,7 @@ class Snapshot:
             self.rounds * x for x in (limits.least_gap, limits.most_gap, limits.after_ruin)
         )
         ruinable, variance = self._can_be_ruined, variance * (variance > (_ROUNDING * mean) ** 2)
-        sure = ~ruinable & (variance == 0) & ((least == most) | self.traits.plays_best)
+        sure = ~ruinable & (variance == 0) & ((least == most) | self._is_fixed)
         low = np.where(ruinable, np.minimum(least, after_ruin), np.where(sure, mean, least))
         high = np.where(ruinable, np.maximum(most, after_ruin), np.where(sure, mean, most))
         down = np.maximum(mean - least, 0) * self._rare_survival
@@ -237,8 +241,7 @@ class Snapshot:
         else:
             mean, variance = moments(sums[:, 1] / self.rounds, sums[:, 2] / self.rounds**2, self.count)
             variance *= variance > 1e-14  # the sums' own rounding
-        fixed = self.traits.keeps_to_one_arm or self.traits.plays_best
-        return mean, variance, self._count_reach(mean, variance, 1.0, fixed)
+        return mean, variance, self._count_reach(mean, variance, 1.0, self._is_fixed)
 
     def _count_reach(self, mean: Any, variance: Any, most: Any, fixed: bool) -> Reach:
         """Of a count of pulls. One that never varied under a fixed arm cannot, unless ruin cuts it short."""
