@@ -15,8 +15,8 @@ import jax
 
 from jaxbandits import studies
 from jaxbandits.runtime.checkpoints import read_written
-from jaxbandits.runtime.machine import require_backend
-from jaxbandits.runtime.program_cache import keeping_programs, settings
+from jaxbandits.runtime.machine import require_backend, settings
+from jaxbandits.runtime.program_cache import keeping_programs
 from jaxbandits.storage import files
 from jaxbandits.studies import hosts, shards
 from jaxbandits.studies.base import Outputs

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from jaxbandits.runtime import machine, memory, program_cache
-from jaxbandits.runtime.program_cache import keeping_programs, settings
+from jaxbandits.runtime.machine import settings
+from jaxbandits.runtime.program_cache import keeping_programs
 from jaxbandits.studies import hosts
 
 MB = 10**6

@@ -53,6 +53,18 @@ def test_overwriting_removes_the_earlier_runs_files_and_only_those(first, second
     assert contents().items() >= mine.items()
 
 
+def test_a_run_stopped_while_drawing_is_not_repeated(monkeypatch, capsys):
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("matplotlib.figure.Figure.savefig", stop)
+        assert main(RUN[:2]) == 130
+    assert main(RUN[:2]) == 0
+    assert "already finished" in capsys.readouterr().out
+    assert list(Path("results").glob("*/*.png")) == [Path("results/study/overview.png")]
+
+
 def test_a_record_cannot_name_files_elsewhere():
     assert main(RUN) == 0
     record = Path("out/run.json")

@@ -1,10 +1,12 @@
 """What the machine offers: cores, devices and memory."""
 
 import collections
+import contextlib
 import functools
 import importlib.metadata
 import os
 import platform
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -35,6 +37,19 @@ def describe_devices() -> str:
         return f"cpu (cores: {usable_cores()}, devices: {len(devices)})"
     kinds = collections.Counter(device.device_kind for device in devices)
     return f"{devices[0].platform} ({', '.join(f'{count} x {kind}' for kind, count in kinds.items())})"
+
+
+@contextlib.contextmanager
+def settings(**values: Any) -> Iterator[None]:
+    """JAX's settings for the whole process, put back afterwards. Only the command may do this."""
+    before = {name: getattr(jax.config, name) for name in values}
+    try:
+        for name, value in values.items():
+            jax.config.update(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)
 
 
 def require_backend(backend: str | None) -> None:

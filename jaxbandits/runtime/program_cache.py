@@ -15,7 +15,7 @@ import jax
 import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 
-from jaxbandits.runtime.machine import versions
+from jaxbandits.runtime.machine import settings, versions
 
 _MOST_BYTES = 2**29
 _MOST_FILES = 5000  # clusters limit these too
@@ -24,19 +24,6 @@ _PROCESSOR_LINE = re.compile(
     r"^(?:vendor_id|cpu family|model|flags|Features|CPU \w+\s*:|cpu\s*:|isa).*", re.M
 )
 _FAILURE = r"Error (reading|writing) persistent compilation cache entry for '([\w.-]+)'"
-
-
-@contextlib.contextmanager
-def settings(**values: Any) -> Iterator[None]:
-    """JAX's settings for the whole process, put back afterwards. Only the command may do this."""
-    before = {name: getattr(jax.config, name) for name in values}
-    try:
-        for name, value in values.items():
-            jax.config.update(name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            jax.config.update(name, value)
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from typing import Any
 import jax
 
 from jaxbandits.runtime.checkpoints import difference
-from jaxbandits.runtime.program_cache import settings
+from jaxbandits.runtime.machine import settings
 from jaxbandits.storage import files
 from jaxbandits.studies.base import Outputs
 from jaxbandits.studies.running import Run

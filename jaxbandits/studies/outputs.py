@@ -78,6 +78,13 @@ def earlier_files(folder: Path) -> list[str]:
     return [path.name for path in folder.glob("*") if path.name in names]
 
 
+def interrupted_run(folder: Path) -> dict[str, Any] | None:
+    """The record of a run that was stopped in `folder`, while computing or while writing its tables."""
+    if (record := read_record(folder)) is None:
+        return read_record(folder / CHECKPOINT)
+    return record if read_written(folder).keys() == {"files"} else None
+
+
 def refuse_to_replace(inputs: Iterable[Path], folder: Path, names: Iterable[str]) -> None:
     """A run must not replace or remove what it reads, under whatever name it reads it."""
     there = [path for name in (RECORD, *names) if (path := folder / name).exists()]

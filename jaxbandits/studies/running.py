@@ -28,6 +28,7 @@ from jaxbandits.studies.outputs import (
     CHECKPOINT,
     RESULTS,
     earlier_files,
+    interrupted_run,
     present,
     refuse_to_replace,
     usual_files,
@@ -100,8 +101,7 @@ class Run(NamedTuple):
         for folder in sorted(Path("results").iterdir()):
             # Folders that are damaged, in use or someone else's are passed over.
             with contextlib.suppress(ValueError, OSError):
-                unfinished = folder.name.startswith(name) and not (folder / RECORD).exists()
-                if unfinished and (record := read_record(folder / CHECKPOINT)):
+                if folder.name.startswith(name) and (record := interrupted_run(folder)):
                     if not (obstacle := self._obstacle(folder, record)):
                         return folder
                     self.say(f"Not resuming in {folder}: {obstacle}")
