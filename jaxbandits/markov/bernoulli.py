@@ -27,15 +27,26 @@ def bernoulli_index(
     b: ArrayLike,
     discount: ArrayLike,
     risk: RiskMeasure = _NEUTRAL,
+    switching_cost: ArrayLike = 0.0,
     *,
     tolerance: float = 1e-6,
     depth: int | None = None,
 ) -> Array:
     """The retirement index of a Beta(a, b) prior on a reward of 0 or 1; without risk, the Gittins index.
 
-    `a` and `b` broadcast, so one call gives a table. Learning is cut off `depth` pulls ahead, which
-    moves the index by at most discount^depth / (1 - discount); by default `depth` keeps that within
-    `tolerance`. A traced discount cannot set it: it is then 512, and the index is NaN if that is too few.
+    Args:
+        a: the prior's first shape plus the wins so far. `a` and `b` broadcast, so one call gives a table.
+        b: its second shape plus the losses.
+        discount: from 0 up to 1, which is left out.
+        risk: the one-step measure, nested over time.
+        switching_cost: paid before the first pull, in wins. With it, the result is the `switch` index.
+        tolerance: the most by which cutting off learning may move an index.
+        depth: the pulls ahead at which learning is cut off, which moves an index by at most
+            discount^depth / (1 - discount). By default it follows from `tolerance`. A traced discount
+            cannot set it: it is then 512, and the index is NaN if that is too few.
+
+    Returns:
+        Sure rewards a pull, in the shape of `a` and `b` together.
 
     >>> print(f"{bernoulli_index(1, 1, discount=0.9):.4f}")
     0.7029
@@ -44,6 +55,7 @@ def bernoulli_index(
     a, b = jnp.broadcast_arrays(positive.coerce("a", a), positive.coerce("b", b))
     discount = DISCOUNT.coerce("discount", discount)
     tolerance = float(Range(0, 1, open_low=True).check("tolerance", tolerance))
+    fee = Range(low=0).coerce("switching_cost", switching_cost)
     check_risk(risk)
     if is_traced(discount):
         depth = check_count("depth", depth or _TRACED_DEPTH, high=_MOST_DEPTH)
@@ -52,31 +64,34 @@ def bernoulli_index(
         # Rounded up, so that nearby discounts share a program.
         depth = depth or needed + -needed % 2 ** max(4, needed.bit_length() - 3)
         depth = check_count(f"depth for discount {float(discount):g}", depth, low=needed, high=_MOST_DEPTH)
-    indices, converged = _table(a.ravel(), b.ravel(), discount, risk, tolerance, depth)
+    indices, converged = indices_to_depth(a.ravel(), b.ravel(), discount, risk, fee, depth)
+    if is_traced(discount):
+        indices = unless_failed(discount**depth <= tolerance * (1 - discount), indices)
     raise_if_failed(converged, "bernoulli_index", indices.dtype)
     return indices.reshape(a.shape)
 
 
 @functools.partial(jax.jit, static_argnums=5)
-def _table(
-    a: Array, b: Array, discount: Array, risk: RiskMeasure, tolerance: Array, depth: int
+def indices_to_depth(
+    a: Array, b: Array, discount: Array, risk: RiskMeasure, fee: Array, depth: int
 ) -> tuple[Array, Array]:
-    discount, risk = in_dtype((discount, risk), a.dtype)
+    """The index of each Beta(a[i], b[i]) where learning ends `depth` pulls ahead, and whether all converged."""
+    discount, risk, fee = in_dtype((discount, risk, fee), a.dtype)
 
     def one(entry: Array) -> tuple[Array, Array]:
-        problem = a[entry], b[entry], discount, risk
+        problem = a[entry], b[entry], discount, risk, fee
         rate, converged = batch_last(functools.partial(_find_rate, depth), depth, problem)
         residual = functools.partial(as_batch_of_one(functools.partial(_worth, depth)), problem)
         return implicit(residual, rate, lambda slope, y: y / slope(jnp.ones_like(rate))), converged
 
     indices, converged = map_problems(one, len(a), depth)
-    converged &= (discount < 1) & (discount**depth <= tolerance * (1 - discount))
+    converged &= discount < 1
     return unless_failed(converged, indices), converged.all()
 
 
 def _worth(depth: int, problem: tuple, rate: Array) -> Array:
-    """Kernel: W at the prior, by backward induction over the number of wins."""
-    a, b, discount, risk = problem
+    """Kernel: the fee plus the cost of playing on against `rate`, by backward induction over the number of wins."""
+    a, b, discount, risk, fee = problem
 
     def backup(pulls: Array, following: Array) -> Array:
         wins = jnp.arange(len(following) - 1, dtype=a.dtype)[:, None]
@@ -95,13 +110,13 @@ def _worth(depth: int, problem: tuple, rate: Array) -> Array:
     for stage in range(_STAGES, 0, -1):  # the lattice narrows towards the prior
         top, bottom = depth * stage // _STAGES, depth * (stage - 1) // _STAGES
         values = lax.scan(step, values[: top + 1], jnp.arange(top - 1, bottom - 1, -1, dtype=a.dtype))[0]
-    return values[0]
+    return fee + values[0]
 
 
 def _find_rate(depth: int, problem: tuple) -> tuple[Array, Array]:
-    """Kernel: the root of W, by Newton's method inside a shrinking bracket."""
-    a, b, *_ = problem
-    small = 8 * epsilon(a)
+    """Kernel: the root of `_worth`, by Newton's method inside a shrinking bracket."""
+    a, b, *_, fee = problem
+    small = 8 * epsilon(a) * (1 + fee)
 
     def improve(carry: tuple) -> tuple:
         count, rate, low, high, _ = carry
@@ -114,6 +129,6 @@ def _find_rate(depth: int, problem: tuple) -> tuple[Array, Array]:
 
     # The bound on truncation is loose, so a far shallower lattice gives nearly the same root.
     guess = _find_rate(depth // 6, problem)[0] if depth > 600 else a / (a + b)
-    start = jnp.int32(0), guess, jnp.zeros_like(a), jnp.ones_like(a), jnp.zeros(a.shape, bool)
+    start = jnp.int32(0), guess, -fee, jnp.ones_like(a), jnp.zeros(a.shape, bool)
     _, rate, _, _, done = lax.while_loop(lambda carry: (carry[0] < 100) & ~carry[4].all(), improve, start)
     return rate, done
