@@ -8,11 +8,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxbandits.core.precision import precise
 from jaxbandits.core.ranges import Range, check_count
 from jaxbandits.core.tracing import is_traced
 from jaxbandits.markov.batching import as_batch_of_one, batch_last, map_problems
+from jaxbandits.markov.entry import solver
 from jaxbandits.markov.fixed_points import epsilon, implicit, raise_if_failed, unless_failed
-from jaxbandits.markov.model import DISCOUNT, check_risk, in_dtype
+from jaxbandits.markov.model import DISCOUNT, check_risk
+from jaxbandits.markov.sparse import array_module
 from jaxbandits.risk import Expectation, RiskMeasure
 from jaxbandits.risk.base import along_first_axis
 
@@ -52,10 +55,12 @@ def bernoulli_index(
     0.7029
     """
     positive = Range(low=0, open_low=True, ndim=None)
-    a, b = jnp.broadcast_arrays(positive.coerce("a", a), positive.coerce("b", b))
-    discount = DISCOUNT.coerce("discount", discount)
+    a, b = precise(positive, "a", a), precise(positive, "b", b)
+    xp = array_module(a, b)
+    a, b = xp.broadcast_arrays(xp.asarray(a), xp.asarray(b))
+    discount = precise(DISCOUNT, "discount", discount)
     tolerance = float(Range(0, 1, open_low=True).check("tolerance", tolerance))
-    fee = Range(low=0).coerce("switching_cost", switching_cost)
+    fee = precise(Range(low=0), "switching_cost", switching_cost)
     check_risk(risk)
     if is_traced(discount):
         depth = check_count("depth", depth or _TRACED_DEPTH, high=_MOST_DEPTH)
@@ -71,12 +76,11 @@ def bernoulli_index(
     return indices.reshape(a.shape)
 
 
-@functools.partial(jax.jit, static_argnums=5)
+@solver("depth")
 def indices_to_depth(
     a: Array, b: Array, discount: Array, risk: RiskMeasure, fee: Array, depth: int
 ) -> tuple[Array, Array]:
-    """The index of each Beta(a[i], b[i]) where learning ends `depth` pulls ahead, and whether all converged."""
-    discount, risk, fee = in_dtype((discount, risk, fee), a.dtype)
+    """The index of each Beta(a[i], b[i]) with learning for `depth` pulls, and whether all converged."""
 
     def one(entry: Array) -> tuple[Array, Array]:
         problem = a[entry], b[entry], discount, risk, fee
@@ -90,7 +94,7 @@ def indices_to_depth(
 
 
 def _worth(depth: int, problem: tuple, rate: Array) -> Array:
-    """Kernel: the fee plus the cost of playing on against `rate`, by backward induction over the number of wins."""
+    """Kernel: the fee plus the cost of playing on against `rate`, by backward induction."""
     a, b, discount, risk, fee = problem
 
     def backup(pulls: Array, following: Array) -> Array:

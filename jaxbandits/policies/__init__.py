@@ -25,7 +25,7 @@ from jaxbandits.policies.greedy import (
 )
 from jaxbandits.policies.histogram import CVaRThompson, CVaRUCB, MaRaB, NonParametricThompson
 from jaxbandits.policies.index import ArmStatistics, IndexPolicy
-from jaxbandits.policies.markov import FollowIndices, FollowTable, MarkovIndex, MarkovOptimal
+from jaxbandits.policies.markov import FollowIndices, FollowTable, MarkovIndex, MarkovLookahead, MarkovOptimal
 from jaxbandits.policies.neural import Neural
 from jaxbandits.policies.optimal import BayesOptimal
 from jaxbandits.policies.ruin_aware import RuinAware
@@ -72,6 +72,7 @@ __all__ = [
     "IndexPolicy",
     "MaRaB",
     "MarkovIndex",
+    "MarkovLookahead",
     "MarkovOptimal",
     "MeanVarianceThompson",
     "Neural",

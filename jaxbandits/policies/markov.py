@@ -1,21 +1,24 @@
 """Policies for Markov arms whose model is known."""
 
 import abc
+import dataclasses
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits import markov
 from jaxbandits.core.fields import derived
 from jaxbandits.envs import Environment
-from jaxbandits.envs.markov import Markov, stack_padded
+from jaxbandits.envs.markov import Markov
 from jaxbandits.envs.wrapper import EnvironmentWrapper
-from jaxbandits.markov.assessment import check_indices, index_tie
+from jaxbandits.markov.assessment import check_indices, index_ranks
 from jaxbandits.markov.exact import check_policy
 from jaxbandits.markov.indices import Method
+from jaxbandits.markov.lookahead import Plan, choose, make_plan
 from jaxbandits.markov.tables import best_arm
 from jaxbandits.policies.base import Policy
 from jaxbandits.policies.step import Step
@@ -30,11 +33,16 @@ def _bandit_of(env: Environment, policy: Policy) -> markov.Bandit:
     return env.bandit
 
 
+def _as_indices(arms: Any) -> Any:
+    """A saved file holds each arm's indices as a plain list."""
+    return None if arms is None else [markov.Indices(*each) for each in arms]
+
+
 class _ByIndex(Policy):
     """Plays the largest index, staying on a tie."""
 
-    scores: Array = derived()  # [K, stay or switch or first, n]
-    tie: Array = derived()
+    _: dataclasses.KW_ONLY
+    ranks: Array = derived()  # [K, stay or switch or first, n]
 
     @abc.abstractmethod
     def indices_for(self, bandit: markov.Bandit) -> Sequence[markov.Indices]:
@@ -43,20 +51,20 @@ class _ByIndex(Policy):
     def prepare(self, env: Environment, horizon: int) -> Self:
         indices = self.indices_for(bandit := _bandit_of(env, self))
         check_indices(bandit, indices)
-        scores = [stack_padded([each[kind] for each in indices], 0) for kind in range(3)]
-        return self.having(scores=jnp.stack(scores, axis=1), tie=index_tie(indices))
+        return self.having(ranks=index_ranks(list(indices)))
 
     def select(self, state: tuple, step: Step) -> Array:
         states, last, entered = step.observation
         arms = jnp.arange(len(states))
         kind = jnp.where(arms == last, 0, jnp.where(entered, 1, 2))
-        return best_arm(self.scores[arms, kind, states], last, self.tie)
+        return best_arm(jnp.asarray(self.ranks)[arms, kind, states], last, 0)
 
 
 class _ByTable(Policy):
     """Looks its arm up in a table over the joint states."""
 
-    actions: Array = derived()
+    _: dataclasses.KW_ONLY
+    actions: Array = derived()  # [rounds, entry sets, last, *states]
 
     @abc.abstractmethod
     def table_for(self, bandit: markov.Bandit) -> Array:
@@ -64,13 +72,14 @@ class _ByTable(Policy):
 
     def prepare(self, env: Environment, horizon: int) -> Self:
         bandit = _bandit_of(env, self)
-        return self.having(actions=check_policy(bandit, self.table_for(bandit)))
+        shape = bandit.horizon or 1, bandit.entry_sets, len(bandit.arms) + 1, *bandit.sizes
+        return self.having(actions=check_policy(bandit, self.table_for(bandit)).reshape(shape))
 
     def select(self, state: tuple, step: Step) -> Array:
         states, last, entered = step.observation
-        tracks_entries = self.actions.ndim > len(states) + 1
-        entry_set = [(entered << jnp.arange(len(states))).sum()] if tracks_entries else []
-        return self.actions[(*entry_set, last, *states)]
+        rounds, sets = self.actions.shape[:2]
+        entry_set = (entered << jnp.arange(len(states))).sum() if sets > 1 else 0
+        return self.actions[(jnp.minimum(step.round, rounds - 1), entry_set, last, *states)]
 
 
 class FollowIndices(_ByIndex):
@@ -80,8 +89,7 @@ class FollowIndices(_ByIndex):
         indices: one `markov.Indices` for each arm.
     """
 
-    # A saved file gives each back as a plain list.
-    indices: Sequence[markov.Indices] = eqx.field(converter=lambda arms: [markov.Indices(*x) for x in arms])
+    indices: Sequence[markov.Indices] = eqx.field(converter=_as_indices)
 
     def indices_for(self, bandit: markov.Bandit) -> Sequence[markov.Indices]:
         return self.indices
@@ -113,6 +121,27 @@ class MarkovIndex(_ByIndex):
 
     def indices_for(self, bandit: markov.Bandit) -> Sequence[markov.Indices]:
         return markov.bandit_indices(bandit, self.risk, self.method)
+
+
+class MarkovLookahead(Policy):
+    """Follows the retirement indices, but looks ahead before a doubtful switch: the policy to use under fees.
+
+    It plays as `markov.lookahead_policy` does, but needs no joint table.
+
+    Args:
+        risk: the one-step measure, nested over time.
+        indices: the bandit's retirement indices under `risk`, if they are already known.
+    """
+
+    risk: RiskMeasure = eqx.field(default_factory=Expectation)
+    indices: Sequence[markov.Indices] | None = eqx.field(default=None, converter=_as_indices)
+    plan: Plan = derived()
+
+    def prepare(self, env: Environment, horizon: int) -> Self:
+        return self.having(plan=make_plan(_bandit_of(env, self), self.risk, self.indices))
+
+    def select(self, state: tuple, step: Step) -> Array:
+        return choose(jax.tree.map(jnp.asarray, self.plan), *step.observation)
 
 
 class MarkovOptimal(_ByTable):
