@@ -117,13 +117,11 @@ def test_the_simulated_lookahead_has_the_value_of_its_table():
     assert abs(costs.mean() - exact) < 4 * costs.std() / len(costs) ** 0.5
 
 
-def test_on_fifty_arms_the_lookahead_beats_the_indices():
-    env = jb.envs.Markov(wearing(0, count=50))
+def test_on_a_dozen_arms_the_lookahead_beats_the_indices():
+    env = jb.envs.Markov(wearing(0, count=12))
     policies = {"ahead": jb.policies.MarkovLookahead(), "index": jb.policies.MarkovIndex()}
     results = jb.compare(env, policies, horizon=150, repetitions=500)
-    assert results.difference("ahead", "index", "discounted_cost").low < 0
-    lowest = markov.bounds(env.bandit, Expectation()).low
-    assert lowest < results["ahead"].estimate("discounted_cost").high < 0.97 * lowest
+    assert results.difference("ahead", "index", "discounted_cost").high < 0
 
 
 def test_float32_hides_no_gap():

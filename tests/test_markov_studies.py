@@ -89,10 +89,15 @@ ARM = "[[arms]]\ntransitions = [[1, 0], [0.5, 0.5]]\ncosts = [1, 2]\n"
 HEAD = "kind = 'markov'\ndiscount = 0.9\nrisks = 'Expectation'\n"
 
 
-def test_a_problem_too_large_to_solve_still_gets_its_indices(tmp_path, capsys):
+def test_a_problem_too_large_to_solve_gets_indices_policies_and_bounds(tmp_path, capsys):
     (tmp_path / "big.toml").write_text(HEAD + (ARM + "delay = 1\nsetup_cost = 2\n") * 30)
     assert main(["run", str(tmp_path / "big.toml"), "--out", str(tmp_path / "out")]) == 0
     assert "No gaps" in capsys.readouterr().out
+    (row,) = csv.DictReader((tmp_path / "out/bounds.csv").read_text().splitlines())
+    # Each delay puts off a cost of 1 a step, and only the first entry into an arm has a fee.
+    assert float(row["low"]) <= 2 + 0.9 * 10
+    assert float(row["low"]) <= float(row["high"]) < 2 + 0.9 * 10 + 1e-4
+    assert {"policies.csv", "policies.png"} <= {path.name for path in (tmp_path / "out").iterdir()}
     assert (tmp_path / "out/indices.csv").read_text().startswith("risk,index,arm,state,stay,switch,first")
     legend = jb.plots.indices(jb.load(tmp_path / "out/results.npz"), ax=Figure().subplots()).get_legend()
     assert [text.get_text() for text in legend.get_texts()][-3:] == ["stay", "switch", "first"]
@@ -114,3 +119,84 @@ def test_bad_problems_get_one_line(tmp_path, capsys, text, words):
     assert main(["run", str(tmp_path / "bad.toml"), "--out", str(tmp_path / "out")]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert all(word in line for word in words), line
+
+
+def bandit_from(tmp_path, arm, head=HEAD, **files):
+    for name, text in files.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    (tmp_path / "study.toml").write_text(f"{head}[[arms]]\nname = 'lathe'\n{arm}")
+    return jb.studies.read(tmp_path / "study.toml").bandit()
+
+
+@pytest.mark.parametrize(
+    ("arm", "files"),
+    [
+        ("transitions = 'p.csv'\nrewards = { bad = 5, good = 1 }", {"p": ",bad,good\ngood,.1,.9\nbad,.6,.4"}),
+        (
+            "transitions = { file = 'p.csv' }\ncosts = 'c.csv'\nnormalize = true",
+            {"p": "from;good;bad\ngood;4,5;0,5\nbad;2;3\n", "c": "state,cost\nbad,-5\ngood,-1\n"},
+        ),
+        (
+            "moves = 'm.csv'",
+            {"m": "To,From,Probability,Reward\nbad,good,.1,1\ngood,good,.9,1\nbad,bad,.6,5\ngood,bad,.4,5"},
+        ),
+        (
+            "log = 'l.csv'",
+            {
+                "l": "from,to,cost\ngood,bad,-1\n"
+                + "good,good,-1\n" * 9
+                + "bad,good,-5\n" * 2
+                + "bad,bad,-5\n" * 3
+            },
+        ),
+    ],
+)
+def test_each_kind_of_file_gives_the_same_named_arm(tmp_path, arm, files):
+    (found,) = bandit_from(tmp_path, arm, **files).arms
+    assert (found.name, found.states) == ("lathe", ("good", "bad"))
+    np.testing.assert_allclose(markov.gittins_indices(found, 0.9), [1.6545, 5], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arm", "text", "message"),
+    [
+        (
+            "transitions = 'p.csv'\ncosts = [1, 2]",
+            ",a,b\na,1,\nb,0.4,0.5998",
+            "lathe: row 'b' .*0.9998.*normalize",
+        ),
+        ("transitions = 'p.csv'\ncosts = [1, 2]", "0.9,0.1\n0.4,0.6", "same labels in its first column"),
+        ("transitions = [[1, 0], [0, 1]]\ncosts = 'p.csv'", "x,cost\n0,1\n1,NA", "row 3, column 'cost'"),
+        ("moves = 'p.csv'", "from,to,probability\na,a,1", "'cost' or one named 'reward'"),
+        ("moves = 'p.csv'\ncosts = [1]", "from,to,probability,cost\na,a,1,0", "costs does not go with moves"),
+        ("log = 'p.csv'", "from,to,cost\na,b,1", "never leaves .*'b'.*prior"),
+    ],
+)
+def test_bad_files_name_the_cause(tmp_path, arm, text, message):
+    with pytest.raises(ValueError, match=message):
+        bandit_from(tmp_path, arm, p=text)
+
+
+def test_pair_fees_and_a_horizon_in_a_study(tmp_path, capsys):
+    (tmp_path / "fees.csv").write_text(",b,a\na,0.25,\nb,,7\n")
+    arms = "[[arms]]\nname = 'a'\ntransitions = [[0, 1], [0, 1]]\ncosts = [1, 9]\n"
+    arms += "[[arms]]\nname = 'b'\ntransitions = [[1]]\ncosts = [2]\n"
+    (tmp_path / "s.toml").write_text(
+        HEAD.replace("0.9", "1") + "horizon = 3\nswitching_cost = 'fees.csv'\n" + arms
+    )
+    assert main(["run", str(tmp_path / "s.toml"), "--out", str(tmp_path / "out")]) == 0
+    assert "cannot model fees that depend on the pair" in capsys.readouterr().out
+    results = jb.load(tmp_path / "out/results.npz")
+    assert results.value_table().rows == [
+        {"risk": "Expectation()", "value": 1 + 0.25 + 2 + 2, "first_arm": "a"}
+    ]
+    assert [row["round"] for row in results.policy_table().rows] == [0] * 6 + [1] * 6 + [2] * 6
+
+
+def test_files_of_the_first_release_open_whole():
+    folder = Path(__file__).parent / "reference"
+    problem, study = (jb.load(folder / f"{kind}-format-1.npz") for kind in ("markov", "switching"))
+    assert list(problem.gap_table().rows[0])[2:] == ["gap_percent", "absolute_gap", "agreement_percent"]
+    assert len(problem.policy_table().rows) == sum(entry["policy"].size for entry in problem.solved)
+    assert jb.plots.indices(problem, ax=Figure().subplots()).lines
+    assert study.table(["policy"]).rows[1]["worst_gap_percent"] == 100 * study.gap[:, :, :, :, 1].max()

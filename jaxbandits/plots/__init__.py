@@ -2,7 +2,7 @@
 
 from jaxbandits.plots.curves import curve, overview, paths, quantiles
 from jaxbandits.plots.finals import distribution, estimates, pulls, ruin_times
-from jaxbandits.plots.markov import index_comparison, indices
+from jaxbandits.plots.markov import index_comparison, indices, plays_by_arm
 from jaxbandits.plots.sweeps import sweep_heatmap, sweep_lines
 from jaxbandits.plots.tuning import field_history, history
 
@@ -16,6 +16,7 @@ __all__ = [
     "indices",
     "overview",
     "paths",
+    "plays_by_arm",
     "pulls",
     "quantiles",
     "ruin_times",

@@ -8,11 +8,20 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from jaxbandits.core.estimate import Estimate
-from jaxbandits.plots.style import add_legend, axes_or_new, draw_estimate, series_style, set_tick_labels
+from jaxbandits.plots.style import (
+    COLOURS,
+    add_legend,
+    axes_or_new,
+    draw_estimate,
+    series_style,
+    set_tick_labels,
+)
+from jaxbandits.runs.index_policies import FEES_IGNORED, RETIREMENT
 from jaxbandits.runs.markov_problem import ProblemResults
 from jaxbandits.runs.switching import SwitchingResults
 
 _COLUMNS = {"gap": "mean_gap_percent", "agreement": "agreement_percent"}
+_MOST_MARKED = 40  # states in all arms; more are drawn as lines
 
 
 def index_comparison(
@@ -23,7 +32,18 @@ def index_comparison(
     ax: Axes | None = None,
     legend: bool = True,
 ) -> Axes:
-    """Each policy's mean gap or agreement along one axis of the study, averaged over the others."""
+    """Each policy's mean worst-state gap or agreement along one axis of a study, averaged over the others.
+
+    Args:
+        results: of a `switching` study.
+        measure: what to draw. The gap's axis is logarithmic above 0.01%.
+        against: "risk", "sigma", "discount" or "switching_cost".
+        ax: where to draw; by default, a new figure.
+        legend: whether to name the policies.
+
+    Returns:
+        The axes.
+    """
     if measure not in _COLUMNS:
         raise ValueError(f"measure must be one of {', '.join(_COLUMNS)}, got {measure!r}")
     if against not in (axes := [name for name in results.axes if name != "policy"]):
@@ -36,7 +56,7 @@ def index_comparison(
     breaks = [i for i in range(1, len(kinds)) if kinds[i] != kinds[i - 1]]
     x, lines = np.insert(np.arange(len(ticks), dtype=float), breaks, np.nan), []
     for policy, points in zip(policies, np.insert(estimates, breaks, np.nan, axis=1), strict=True):
-        index = policy.removesuffix(", fees ignored")
+        index = policy.removesuffix(FEES_IGNORED)
         hollow = {} if index == policy else {"linestyle": "--", "markerfacecolor": "white"}
         lines.append(draw_estimate(ax, x, Estimate(*points.T), policies.index(index), **hollow))
     if against == "risk":
@@ -45,7 +65,7 @@ def index_comparison(
     else:
         labels = [f"{tick:g}" for tick in ticks]
     set_tick_labels(ax, labels, slanted=False)
-    ax.set(xlabel=against.replace("_", " "), ylabel=f"mean {measure} (%)")
+    ax.set(xlabel=against.replace("_", " "), ylabel=f"mean {measure.replace('gap', 'worst-state gap')} (%)")
     if measure == "gap":
         ax.set_yscale("symlog", linthresh=0.01)
         ax.yaxis.set_major_formatter("{x:g}")
@@ -56,9 +76,27 @@ def index_comparison(
 
 
 def indices(results: ProblemResults, risk: int = 0, *, ax: Axes | None = None) -> Axes:
-    """Each state's indices under the `risk`-th measure: `stay` filled, `switch` hollow, `first` a dash."""
-    ax, entry = axes_or_new(ax), results.solved[risk]
+    """Each state's indices: `stay` filled, `switch` hollow, `first` a dash.
+
+    Beyond 40 states in all, it draws each arm's retirement indices as lines over its states.
+
+    Args:
+        results: of a `markov` study.
+        risk: the measure's position in the study's list.
+        ax: where to draw; by default, a new figure.
+
+    Returns:
+        The axes.
+    """
+    if not (entry := results.solved[risk])["indices"]:
+        raise ValueError(f"these results hold no indices. {entry['refusal']}")
+    ax = axes_or_new(ax)
+    ax.set(ylabel="index (reward a step)", title=entry["risk"])
     ticks = [f"{arm['name']}: {state}" for arm in results.names for state in arm["states"]]
+    if len(ticks) > _MOST_MARKED:
+        return _index_lines(
+            ax, results.names, entry["indices"][RETIREMENT], results.settings["has_setup_costs"]
+        )
     looks: dict[str, dict[str, Any]] = {"stay": {}, "switch": {"markerfacecolor": "white", "zorder": 1.9}}
     if results.settings["has_setup_costs"]:
         looks["first"] = {"marker": "_", "markersize": 11}
@@ -75,8 +113,61 @@ def indices(results: ProblemResults, risk: int = 0, *, ax: Axes | None = None) -
         ax.axvline(end - 0.5, color="0.7", linewidth=0.8)
     set_tick_labels(ax, ticks, slanted=len(ticks) > 4)
     ax.xaxis.grid(False)
-    ax.set(ylabel="index (reward a step)", title=entry["risk"])
     plain |= {"color": "0.4", "marker": "o"}
     key = [Line2D([], [], **plain | look) for look in looks.values()]
     add_legend(ax, [*markers, *key], [*entry["indices"], *looks])
+    return ax
+
+
+def _index_lines(
+    ax: Axes, names: list[dict[str, Any]], tables: list[dict[str, np.ndarray]], first: bool
+) -> Axes:
+    """The arms that are best to enter at the start in colour, and the rest in grey."""
+    order = np.argsort([-table["first"][0] for table in tables], kind="stable")
+    dashes = {"stay": "-", "switch": ":"} | ({"first": "--"} if first else {})
+    lines, labels = [], []
+    for number, arm in enumerate(order):
+        named = number < len(COLOURS)
+        style: dict[str, Any] = {"color": COLOURS[number]} if named else {"color": "0.8", "zorder": 1.5}
+        marker = "o" if len(tables[arm]["stay"]) <= _MOST_MARKED else None
+        (line,) = ax.plot(tables[arm]["stay"], linewidth=1, marker=marker, markersize=3, **style)
+        for kind in list(dashes)[1:] if named else ():
+            ax.plot(tables[arm][kind], linewidth=0.8, linestyle=dashes[kind], **style)
+        if number <= len(COLOURS):
+            lines.append(line)
+            labels.append(names[arm]["name"] if named else f"{len(order) - number} other arms")
+    if all(arm["states"] == names[0]["states"] for arm in names) and not names[0]["states"][0].isdecimal():
+        set_tick_labels(ax, names[0]["states"], slanted=True)
+    ax.set(xlabel="state, in the arm's order", ylabel="retirement index (reward a step)")
+    key = [Line2D([], [], color="0.4", linestyle=style) for style in dashes.values()]
+    add_legend(ax, [*lines, *key], [*labels, *dashes])
+    return ax
+
+
+def plays_by_arm(results: ProblemResults, risk: int = 0, *, ax: Axes | None = None) -> Axes:
+    """How often each policy plays each arm, for a bandit too large to solve, with its mean cost and switches.
+
+    Args:
+        results: of a `markov` study.
+        risk: the measure's position in the study's list.
+        ax: where to draw; by default, a new figure.
+
+    Returns:
+        The axes.
+    """
+    if not (simulated := results.solved[risk].get("simulated")):
+        raise ValueError(
+            "these results hold no simulated policies; only a bandit too large to solve has them"
+        )
+    ax, lines, labels = axes_or_new(ax), [], []
+    order = np.argsort(-next(iter(simulated.values()))["plays"], kind="stable")
+    for number, (label, played) in enumerate(simulated.items()):
+        x = np.arange(len(order)) + 0.6 * ((number + 0.5) / len(simulated) - 0.5)
+        lines += ax.plot(x, played["plays"][order], **series_style(number, linestyle="none"))
+        labels.append(
+            f"{label}: cost {played['discounted_cost'][0]:.4g}, {played['switches'][0]:.0f} switches"
+        )
+    set_tick_labels(ax, [results.names[arm]["name"] for arm in order], slanted=True)
+    ax.set(ylabel="mean plays in an episode", title=results.solved[risk]["risk"])
+    add_legend(ax, lines, labels)
     return ax

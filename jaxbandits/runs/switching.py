@@ -3,60 +3,104 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbandits import markov
-from jaxbandits.core.modules import describe, label_of
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.core.modules import describe
 from jaxbandits.markov.exact import check_problem
 from jaxbandits.markov.fixed_points import raise_if_failed
 from jaxbandits.markov.instances import Instances, random_instances
-from jaxbandits.results.intervals import mean_of
+from jaxbandits.markov.lookahead import make_plan, table_of
+from jaxbandits.results.intervals import Reach, Sample
 from jaxbandits.risk import RiskMeasure
-from jaxbandits.runs.index_policies import assess_all, labelled_indices, methods_for, with_fees_ignored
-from jaxbandits.runtime.backend import current_backend
+from jaxbandits.runs.index_policies import (
+    FEES_IGNORED,
+    LOOKAHEAD,
+    METHOD_LABELS,
+    NEUTRAL,
+    RETIREMENT,
+    index_tables,
+    methods_for,
+    risk_labels,
+)
+from jaxbandits.runtime.backend import Backend, current_backend
 from jaxbandits.runtime.machine import check_memory
 from jaxbandits.runtime.parts import Part, Work
 from jaxbandits.storage import files
 from jaxbandits.storage.tables import Table
 
 AXES = "risk", "sigma", "discount", "switching_cost", "policy"
+_MEASURES = "gap", "absolute_gap", "agreement", "start_gap", "mean_gap"
 _STATES_IN_A_CALL = 2**16  # on a CPU
 _BYTES_OF_A_STATE = 128  # of one table; an accelerator takes a block of them
+_HEADINGS = {
+    "mean_gap_percent": "mean worst-state gap (%)",
+    "start_gap_percent": "mean start gap (%)",
+    "gap_over_states_percent": "mean gap over states (%)",
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class SwitchingResults(files.Saved):
-    """Each array has shape [risk, sigma, discount, switching_cost, policy, instance]."""
+    """A `markov.Assessment` of each policy on each instance.
+
+    Each array has shape [risk, sigma, discount, switching_cost, policy, instance].
+
+    Attributes:
+        axes: the labels along each of the first five axes.
+        gap: the relative gap in the instance's worst state.
+        absolute_gap: the largest gap, in the units of the costs.
+        agreement: the share of states in which the action is optimal.
+        settings: what the study was run with.
+        start_gap: the relative gap before the first play, from states 0; None in files from version 0.1.
+        mean_gap: the gap averaged over states, relative to their mean value; likewise.
+    """
 
     kind = "switching"
 
-    axes: dict[str, list]  #: the labels along each of the first five axes
+    axes: dict[str, list]
     gap: np.ndarray
     absolute_gap: np.ndarray
     agreement: np.ndarray
     settings: dict[str, Any]
+    start_gap: np.ndarray | None = None
+    mean_gap: np.ndarray | None = None
 
     def table(self, by: Sequence[str] = AXES) -> Table:
-        """A row for each combination of the axes `by`. Means and worst cases run over all other axes."""
+        """Means and worst cases over instances, and over all axes that are not in `by`.
+
+        Args:
+            by: names of axes.
+
+        Returns:
+            A row for each combination of them. `mean_gap_percent` is the mean of each instance's worst state.
+        """
+        if unknown := [name for name in by if name not in AXES]:
+            raise ValueError(f"by must name axes from {', '.join(AXES)}, got {unknown[0]!r}")
         kept = [AXES.index(name) for name in by]
-        rows = []
+        arrays = self.gap, self.absolute_gap, self.agreement, self.start_gap, self.mean_gap
+        rows, largest = [], self.absolute_gap.max()
         for position in np.ndindex(*(self.gap.shape[axis] for axis in kept)):
-            gap, absolute, agreement = (
+            gap, absolute, agreement, *others = (
                 np.moveaxis(x, kept, range(len(kept)))[position].reshape(-1, x.shape[-1])
-                for x in (self.gap, self.absolute_gap, self.agreement)
+                for x in arrays
+                if x is not None
             )
-            # Cells share their random numbers, so only instances are independent.
             rows.append(
                 {name: self.axes[name][i] for name, i in zip(by, position, strict=True)}
-                | {"mean_gap_percent": mean_of(100 * gap.mean(axis=0)), "worst_gap_percent": 100 * gap.max()}
-                | {"mean_absolute_gap": mean_of(absolute.mean(axis=0)), "worst_absolute_gap": absolute.max()}
-                | {"agreement_percent": mean_of(100 * agreement.mean(axis=0))}
+                | {"mean_gap_percent": _mean(100 * gap, 100), "worst_gap_percent": 100 * gap.max()}
+                | {"mean_absolute_gap": _mean(absolute, largest), "worst_absolute_gap": absolute.max()}
+                | {"agreement_percent": _mean(100 * agreement, 100)}
+                | {key: _mean(100 * x, 100) for key, x in zip(list(_HEADINGS)[1:], others, strict=False)}
             )
-        return Table(rows)
+        return Table(rows, _HEADINGS)
 
     def __repr__(self) -> str:
         return str(self.table(["policy"]))
@@ -65,15 +109,61 @@ class SwitchingResults(files.Saved):
         return self.table(["policy"]).to_html()
 
 
-@jax.jit
-@functools.partial(jax.vmap, in_axes=(0, None, None))
-def _assess_instances(instances: Instances, discount: float, risk: RiskMeasure) -> markov.Assessment:
-    bandit = instances.bandit(discount)
-    return assess_all(bandit, risk, _policies(bandit, risk), markov.solve(bandit, risk))
+def _mean(values: np.ndarray, most: float) -> Estimate:
+    """Of [cells, instances]. Cells share their random numbers, so only instances are independent."""
+    return Sample(values.mean(axis=0), Reach(0, max(most, values.max()))).mean()
 
 
-def _policies(bandit: markov.Bandit, risk: RiskMeasure) -> dict[str, list[markov.Indices]]:
-    return with_fees_ignored(labelled_indices(bandit, risk, methods_for(bandit, delayed=False)))
+@functools.cache
+def _over_instances(function: Callable[..., Any], backend: Backend) -> Callable[..., Any]:
+    """`function(each, shared)`, compiled for a worker, over the first axis of `each`."""
+    return jax.jit(jax.vmap(function, in_axes=(0, None)), compiler_options=backend.compiler_options)
+
+
+def _neutral_table(instance: Instances, discount: Array) -> Array:
+    bandit = instance.bandit(discount)
+    return markov.index_policy(bandit, markov.bandit_indices(bandit))
+
+
+def _solve(instance: Instances, shared: tuple, lookahead: bool = False) -> tuple:
+    """The optimum, the table of each policy that heeds risk, and whether all converged."""
+    bandit, risk = instance.bandit(shared[0]), shared[1]
+    methods: list[Any] = methods_for(bandit, delayed=False)
+    indices = {METHOD_LABELS[method]: markov.bandit_indices(bandit, risk, method) for method in methods}
+    tables, optimum = index_tables(bandit, indices), markov.solve(bandit, risk)
+    if lookahead:
+        tables[LOOKAHEAD] = table_of(bandit, make_plan(bandit, risk, indices[RETIREMENT]))
+    converged = jnp.stack([each.converged for arms in indices.values() for each in arms]).all()
+    return optimum, {label: x.astype(jnp.int8) for label, x in tables.items()}, converged & optimum.converged
+
+
+_solve_with_lookahead = functools.partial(_solve, lookahead=True)
+
+
+def _assess(case: tuple, shared: tuple) -> markov.Assessment:
+    (instance, optimum, table), (discount, risk) = case, shared
+    return markov.assess(instance.bandit(discount), risk, table, optimum)
+
+
+def _assess_tables(instances: Instances, optimum: Any, tables: np.ndarray, shared: tuple) -> np.ndarray:
+    """[measure, policy, instance] for tables [policy, instance, ...].
+
+    Most tables are the optimal one or another policy's, so only the rest are evaluated.
+    """
+    every = np.concatenate([optimum.policy[None], tables], dtype=np.int8)
+    flat, count = every.reshape(*every.shape[:2], -1), every.shape[1]
+    same_as = np.stack([(flat[: i + 1] == table).all(axis=2).argmax(axis=0) for i, table in enumerate(flat)])
+    policies, numbers = np.nonzero(same_as == np.arange(len(every))[:, None])
+    measures = np.zeros((len(_MEASURES), *same_as.shape), np.float32)
+    measures[_MEASURES.index("agreement"), 0] = 1
+    size = count if current_backend().is_wide else -(-count // 8)
+    for first in range(count, len(policies), size):
+        policy, number = (x.take(range(first, first + size), mode="clip") for x in (policies, numbers))
+        problems = jax.tree.map(lambda x, number=number: x[number], (instances, optimum))
+        found = _over_instances(_assess, current_backend())((*problems, every[policy, number]), shared)
+        raise_if_failed(found.converged, f"an instance with discount {shared[0]}", found.gap.dtype)
+        measures[:, policy, number] = [getattr(found, name) for name in _MEASURES]
+    return np.take_along_axis(measures, same_as[None], axis=1)[:, 1:]
 
 
 def switching_work(
@@ -83,22 +173,21 @@ def switching_work(
     discount: Sequence[float],
     switching_cost: Sequence[float],
     instances: int,
+    lookahead: bool = False,
     **problem: Any,
 ) -> Work:
-    """Assessing every index policy in every cell. `problem` holds further keywords of `random_instances`."""
+    """Assessing every policy in every cell. `problem` holds further keywords of `random_instances`."""
     example = Instances(*(x[0] for x in random_instances(1, **problem))).bandit(discount[0])
     for risk in risks:
         check_problem(example, risk)
-    labels: list[str] = []
-    jax.eval_shape(lambda: labels.extend(_policies(example, risks[0])))
+    averse = [METHOD_LABELS[method] for method in methods_for(example, delayed=False)]
+    labels = [*averse, NEUTRAL, *(label + FEES_IGNORED for label in averse), *[LOOKAHEAD] * lookahead]
     axes = dict(
-        zip(AXES, map(list, (map(label_of, risks), sigma, discount, switching_cost, labels)), strict=True)
+        zip(AXES, map(list, (risk_labels(risks), sigma, discount, switching_cost, labels)), strict=True)
     )
     shape = (*map(len, axes.values()), instances)
-    numbers = 3 * np.prod(shape, dtype=float) + 20 * instances * sum(
-        arm.transitions.size for arm in example.arms
-    )
-    check_memory(8 * numbers, f"instances = {instances}")
+    drawn = 20 * instances * sum(size**2 for size in example.sizes)
+    check_memory(8 * (5 * np.prod(shape, dtype=float) + drawn), f"instances = {instances}", host_only=True)
     backend = current_backend()
     states = backend.block_bytes // _BYTES_OF_A_STATE if backend.is_wide else _STATES_IN_A_CALL
     size = min(instances, max(1, states // example.joint_states))
@@ -107,18 +196,29 @@ def switching_work(
     def draw(s: int, c: int) -> Instances:
         return random_instances(instances, sigma=sigma[s], switching_cost=switching_cost[c], **problem)
 
+    @functools.lru_cache(maxsize=2 * backend.workers)
+    def shared_by_risks(s: int, d: int, c: int, first: int) -> tuple[Instances, Array]:
+        chosen = Instances(*(x.take(range(first, first + size), axis=0, mode="clip") for x in draw(s, c)))
+        return chosen, _over_instances(_neutral_table, backend)(chosen, float(discount[d]))
+
     def assess(cell: tuple[int, ...], first: int) -> tuple[tuple[int, ...], int, np.ndarray]:
         r, s, d, c = cell
-        chosen = Instances(*(x.take(range(first, first + size), axis=0, mode="clip") for x in draw(s, c)))
-        *measures, converged = _assess_instances(chosen, float(discount[d]), risks[r])
-        raise_if_failed(converged, f"an instance with discount {discount[d]}", measures[0].dtype)
-        return cell, first, np.array(measures, np.float32).swapaxes(1, 2)[..., : instances - first]
+        (chosen, neutral), shared = shared_by_risks(s, d, c, first), (float(discount[d]), risks[r])
+        solve = _over_instances(_solve_with_lookahead if lookahead else _solve, backend)
+        optimum, tables, converged = jax.device_get(solve(chosen, shared))
+        raise_if_failed(converged, f"an instance with discount {discount[d]}", optimum.value.dtype)
+        stacked = np.stack([neutral if label == NEUTRAL else tables[label] for label in labels])
+        return cell, first, _assess_tables(chosen, optimum, stacked, shared)[..., : instances - first]
 
-    # Cells that share their instances are neighbours, so that these are drawn once.
-    cells = sorted(itertools.product(*map(range, shape[:4])), key=lambda cell: cell[1::2])
+    # Parts that share their instances are neighbours. Classes of measure take turns, so that workers
+    # compile different programs at the start.
+    turns = sorted(range(len(risks)), key=lambda r: sum(type(x) is type(risks[r]) for x in risks[:r]))
+    order = itertools.product(*(range(shape[axis]) for axis in (1, 3, 2)), range(0, instances, size), turns)
     parts = [
-        Part.whole(f"cell {cell} from {first}", min(size, instances - first), assess, cell, first)
-        for cell, first in itertools.product(cells, range(0, instances, size))
+        Part.whole(
+            f"cell {(r, s, d, c)} from {first}", min(size, instances - first), assess, (r, s, d, c), first
+        )
+        for s, c, d, first, r in order
     ]
     settings = {"risks": describe(risks), "instances": instances} | problem
     return Work(parts, "instances", assemble_switching, {"axes": axes, "settings": settings})
@@ -128,8 +228,10 @@ def assemble_switching(
     plan: dict[str, Any], parts: Iterator[Any], origin: dict[str, Any]
 ) -> SwitchingResults:
     """Join the results of `switching_work`."""
-    results = np.empty((3, *map(len, plan["axes"].values()), plan["settings"]["instances"]), np.float32)
+    results = np.empty(
+        (len(_MEASURES), *map(len, plan["axes"].values()), plan["settings"]["instances"]), np.float32
+    )
     for (r, s, d, c), first, measures in parts:
         results[:, r, s, d, c, :, first : first + measures.shape[-1]] = measures
-    gap, absolute_gap, agreement = results
-    return SwitchingResults(plan["axes"], gap, absolute_gap, agreement, plan["settings"] | origin)
+    arrays = dict(zip(_MEASURES, results, strict=True))
+    return SwitchingResults(plan["axes"], settings=plan["settings"] | origin, **arrays)
