@@ -108,7 +108,7 @@ def test_a_problem_too_large_to_solve_gets_indices_policies_and_bounds(tmp_path,
     [
         (HEAD + ARM + ARM.replace("0.5]", "0.499]") + "name = 'left'", ["left", "row 1", "0.999"]),
         (HEAD + ARM + "rewards = [1, 2]", ["arm 0", "either costs or rewards"]),
-        (HEAD + ARM + "states = ['a']", ["states", "2 different names"]),
+        (HEAD + ARM + "states = ['a']", ["states", "2 names"]),
         (HEAD + ARM + "delays = 1", ["unknown key", "delays"]),
         (HEAD.replace("0.9", "1") + ARM, ["discount", "got 1"]),
         (HEAD.replace("Expectation", "Variance") + ARM, ["Variance", "MeanAVaR"]),

@@ -1,6 +1,6 @@
 """Policies and bounds on wearing machines, against the exact optimum.
 
-    python experiments/markov/policies.py design    # the lookahead's margins, on the instances that chose them
+    python experiments/markov/policies.py design    # the lookahead's margins, on the instances of its design
     python experiments/markov/policies.py fresh     # the manual's table, on instances that chose nothing
     python experiments/markov/policies.py many      # 50 machines, by simulation and against the lower bound
 

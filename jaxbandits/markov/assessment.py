@@ -1,9 +1,9 @@
 """Index policies as tables, and how far a policy falls short of the optimum."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -22,8 +22,10 @@ from jaxbandits.risk import Expectation, RiskMeasure
 _COARSEST = 0.02  # the largest error, as a share of the spread of the values, at which gaps mean anything
 
 
-class Assessment(NamedTuple):
+class Assessment(eqx.Module):
     """A policy's values V against the optimum V*, over the states that can occur. A gap of 1 is 100%.
+
+    It unpacks as `gap, absolute_gap, agreement, converged`.
 
     Attributes:
         gap: the gap in the worst state, the largest (V - V*) / |V*|; infinite where V* is 0 and V is not.
@@ -43,6 +45,9 @@ class Assessment(NamedTuple):
     start_gap: Array
     mean_gap: Array
     error: Array
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.gap, self.absolute_gap, self.agreement, self.converged))
 
 
 def check_indices(bandit: Bandit, indices: Sequence[Indices]) -> None:
