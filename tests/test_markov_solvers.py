@@ -42,6 +42,19 @@ def test_nothing_is_rounded_on_the_way_in_or_out(with_x64):
             np.testing.assert_allclose(ours, expected, rtol=1e-15)
 
 
+def test_inside_a_transformation_float32_is_within_its_bound():
+    rng, risk = np.random.default_rng(0), MeanSemideviation()
+    bandit = Bandit([random_arm(rng, 17), random_arm(rng, 17)], 0.999, 0.3)
+
+    def results(bandit):
+        return markov.solve(bandit, risk), markov.bandit_indices(bandit, risk)[1].switch
+
+    (rough, rough_indices), (exact, indices) = jax.jit(results)(bandit), results(bandit)
+    assert rough.value.dtype == np.float32
+    assert np.abs(exact.value - np.asarray(rough.value)).max() <= rough.error
+    np.testing.assert_allclose(rough_indices, indices, rtol=1e-4)
+
+
 def test_an_edited_measure_is_traced_afresh(compilations):
     settings = {"weight": 0.0}
 

@@ -48,6 +48,7 @@ def solver(*static: str) -> Callable[[Function], Function]:
             outermost = not is_traced(arguments) and not is_staging()
             with float64(outermost or has_float64()):
                 arguments = jax.tree.map(_prepared, arguments, is_leaf=lambda node: isinstance(node, Arm))
+                arguments = jax.tree.map(_unseen, arguments)
                 results = compiled(current_backend(), outermost)(arguments, fixed, _users_code(arguments))
             return (
                 results if has_float64() or is_traced(results) or not outermost else jax.device_get(results)
@@ -60,6 +61,11 @@ def solver(*static: str) -> Callable[[Function], Function]:
 
 def _prepared(node: Any) -> Any:
     return node.prepare() if isinstance(node, Arm) else node
+
+
+def _unseen(leaf: Any) -> Any:
+    """JAX remembers what it made of a NumPy array, even if that was float32. A view is new to it."""
+    return leaf.view() if isinstance(leaf, np.ndarray) else leaf
 
 
 def _users_code(arguments: Any) -> tuple[str, ...]:

@@ -27,6 +27,8 @@ from jaxbandits.markov.tables import best_arm, from_public, to_public
 from jaxbandits.risk import Expectation, RiskMeasure
 from jaxbandits.runtime.machine import check_memory
 
+_WIDEST_TIE = 1e-9  # relative to the values, rounding aside
+
 
 class Solution(NamedTuple):
     """The values of a policy. In its tables, `last = K` stands for "before the first play".
@@ -156,7 +158,8 @@ def _solve(bandit: Bandit, risk: RiskMeasure, policy: Array | None) -> Solution:
     value = to_public(bandit, _values(joint, actions, q))
     if policy is None:
         # Equal options can differ by twice the error. But what a tie hides may be lost at every step.
-        tie = 4 * epsilon(q) * jnp.abs(q).max() + jnp.minimum(2, 32 * (1 - bandit.discount)) * error
+        level, unsettled = jnp.abs(q).max(), jnp.minimum(2, 32 * (1 - bandit.discount)) * error
+        tie = 4 * epsilon(q) * level + jnp.minimum(unsettled, _WIDEST_TIE * level)
         options = [
             as_batch_of_one(lambda joint, q, last=last: joint.options(list(q), last))(joint, q)
             for last in range(arms + 1)
