@@ -1,10 +1,12 @@
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 from processes import assert_same_run
+from scipy import stats
 
 import jaxbandits as jb
 from jaxbandits import policies
@@ -199,3 +201,25 @@ def test_edited_code_is_traced_afresh(compilations):
     assert objective(Choosy(), key) > -value
     settings["pay"] = 0.0
     assert objective(Choosy(), key) == first_step() == 0
+
+
+class Bisected(jb.risk.RiskMeasure):
+    """The 0.8 expectile. JAX finds no derivative of it in the probabilities."""
+
+    def measure(self, costs, probabilities):
+        def halve(_, ends):
+            middle = (ends[0] + ends[1]) / 2
+            above = probabilities @ (jnp.where(costs > middle, 0.8, 0.2) * (costs - middle)) > 0
+            return jnp.where(above, middle, ends[0]), jnp.where(above, ends[1], middle)
+
+        return jax.lax.fori_loop(0, 40, halve, (costs.min(), costs.max()))[0]
+
+
+def test_a_measure_with_a_wrong_gradient_still_weighs_each_episode_rightly():
+    env = jb.envs.Bernoulli([0.1, 0.9])
+    result = jb.simulate(env, policies.EpsilonGreedy(0.3), horizon=20, repetitions=256)
+    costs = -result.final_budget.astype(float)
+    expectile = stats.expectile(costs, 0.8)
+    weights = np.where(costs > expectile, 0.8, 0.2)
+    found = jb.Objective(env, horizon=20, objective=Bisected()).loss.sample_of(result).values
+    np.testing.assert_allclose(found - expectile, weights * (costs - expectile) / weights.mean(), atol=0.1)

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from jaxbandits.core.estimate import Estimate
 from jaxbandits.core.ranges import Range, check_count
 from jaxbandits.plots.finals import draw_point, pulls
-from jaxbandits.plots.series import Results, Series, labelled, series_of, staggered, words
+from jaxbandits.plots.series import Results, Series, check_regret, labelled, series_of, staggered, words
 from jaxbandits.plots.style import (
     AS_TYPED,
     add_legend,
@@ -171,8 +171,7 @@ def paths(
 def _paths(result: Result, quantity: str) -> np.ndarray:
     if quantity not in ("budget", "regret"):
         raise ValueError(f"quantity must be 'budget' or 'regret', got {quantity!r}")
-    if quantity == "regret" and np.isnan((regret := result.classic_regret()).value):
-        raise ValueError(f"regret is undefined: {regret.reason}")
+    check_regret(result, quantity)
     if not len(result.paths.get(quantity, ())):
         raise ValueError("these results keep no paths; simulate again with paths=256")
     return result.paths[quantity]

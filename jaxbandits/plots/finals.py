@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxbandits.core.estimate import Estimate
-from jaxbandits.plots.series import Results, labelled, series_of, staggered, words
+from jaxbandits.plots.series import Results, check_regret, labelled, series_of, staggered, words
 from jaxbandits.plots.style import (
     AS_TYPED,
     COLOURS,
@@ -192,6 +192,7 @@ def _draw_entries(ax: Axes, found: list[Estimate], numbers: list[int], names: li
 
 
 def _sorted_outcome(result: Result, outcome: str) -> np.ndarray:
+    check_regret(result, outcome)
     available = {"final_budget": result.final_budget, "budget": result.final_budget, "regret": result.regret}
     available |= {"optimal_share": result.per_episode("optimal_share")} | result.outcome_metrics
     defined = [name for name, values in available.items() if values.ndim == 1 and np.isfinite(values).all()]

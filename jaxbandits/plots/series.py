@@ -33,6 +33,12 @@ def series_of(results: Results, ax: Axes, order: Iterable[str]) -> list[Series]:
     return list(map(Series, found, found.values(), series_numbers(ax, found, order)))
 
 
+def check_regret(result: Result, quantity: str) -> None:
+    """Episodes keep a sum even where it is no regret."""
+    if quantity == "regret" and np.isnan((regret := result.classic_regret()).value):
+        raise ValueError(f"regret is undefined: {regret.reason}")
+
+
 def words(results: Results, metric: str, **level: float) -> str:
     return heading(metric, next(iter(labelled(results).values())).has_ruin, **level)
 

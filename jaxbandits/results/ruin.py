@@ -23,6 +23,14 @@ def survival_probability(p: ArrayLike, budget: ArrayLike, horizon: ArrayLike | N
     Arguments broadcast. Known values are worked in NumPy's float64; under `jit`, `vmap` or `grad` the
     result has JAX's default precision.
 
+    Args:
+        p: the arm's chance of paying +1 and not -1.
+        budget: the budget at the start, a whole number of at least 1.
+        horizon: a number of rounds, or None for ever.
+
+    Returns:
+        Probabilities, in the arguments' common shape.
+
     >>> print(f"{survival_probability(0.55, 10):.6f} {survival_probability(0.45, 3, horizon=3):.6f}")
     0.865569 0.833625
     """
@@ -34,7 +42,14 @@ def survival_probability(p: ArrayLike, budget: ArrayLike, horizon: ArrayLike | N
 
 
 def expected_budget(p: ArrayLike, budget: ArrayLike, horizon: ArrayLike) -> Any:
-    """The mean budget after `horizon` rounds, a ruined episode counting 0. In NumPy; arguments broadcast."""
+    """The mean budget after `horizon` rounds, a ruined episode counting 0. In NumPy; arguments broadcast.
+
+    Args:
+        p, budget, horizon: as in `survival_probability`.
+
+    Returns:
+        Budgets, in the arguments' common shape.
+    """
     p, budget, horizon = (np.asarray(x, np.float64) for x in _checked(p, budget, horizon))
     wins, rounds = np.floor((horizon - budget) / 2) + 1, np.maximum(horizon - 1, 0)
     # E[W; W >= k] = h p P(W' >= k - 1), where W' counts the wins in h - 1 rounds.

@@ -134,6 +134,9 @@ class Table:
             if self.rows and key not in self.rows[0]:
                 raise ValueError(f"the columns are {', '.join(self.rows[0])}; got {key!r}")
 
+    def _heading(self, key: str) -> str:
+        return self.headings.get(key, key.replace("_", " ").replace("percent", "(%)"))
+
     def _render(
         self, style: str, bold: str, text: Callable[[str], str] = str, number: Callable[[str], str] = str
     ) -> str:
@@ -142,13 +145,13 @@ class Table:
             return bold.format(shown) if (row, key) in self.marked else shown
 
         keys = [key for key in (self.rows[0] if self.rows else ()) if key not in self.hidden]
-        headings = [self.headings.get(key, key.replace("_", " ").replace("percent", "(%)")) for key in keys]
+        headings = map(self._heading, keys)
         cells = [[cell(i, key, row[key]) for key in keys] for i, row in enumerate(self.rows)]
         return tabulate(cells, list(map(text, headings)), tablefmt=style, disable_numparse=True)
 
     def _notes(self) -> list[str]:
         reasons = {
-            f"{self.headings.get(key, key)} {_lack(value)}: {value.reason}.": None
+            f"{self._heading(key)} {_lack(value)}: {value.reason}.": None
             for row in self.rows
             for key, value in row.items()
             if isinstance(value, Estimate) and value.reason and key not in self.hidden

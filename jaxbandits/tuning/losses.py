@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import holds_users_code, is_traced
 from jaxbandits.engine.episodes import Episodes
 from jaxbandits.envs import Environment
 from jaxbandits.envs.probing import has_means
@@ -18,6 +18,7 @@ from jaxbandits.results.intervals import Reach, Sample
 from jaxbandits.results.result import Result
 from jaxbandits.results.snapshot import Snapshot
 from jaxbandits.risk import RiskMeasure
+from jaxbandits.risk.differences import has_true_gradient
 from jaxbandits.runs.simulation import simulate
 
 Named = Literal["regret", "relative_regret", "survival", "budget"]
@@ -30,6 +31,7 @@ _LABELS = {
     "budget": "minus the final budget",
 }
 _YARDSTICK_EPISODES = 20_000
+_NODES, _STEP = 65, 0.002  # costs at which a wrong gradient is replaced by a difference, and the mass moved
 
 
 class Loss(eqx.Module):
@@ -74,8 +76,7 @@ class Loss(eqx.Module):
         """Shape [R]: the mean is the loss, and the deviations are each episode's influence on it."""
         budget = jnp.asarray(episodes.final_budget, jnp.float32)
         if isinstance(self.goal, RiskMeasure):
-            equal = jnp.full(budget.shape, 1 / len(budget), jnp.float32)
-            risk, influence = jax.value_and_grad(self.goal.measure, 1)(-budget, equal)
+            risk, influence = _with_influence(self.goal, -budget)
             parts = risk + influence - influence.mean()
         elif callable(self.goal):
             parts = jnp.asarray(self.goal(episodes))
@@ -108,6 +109,19 @@ class Loss(eqx.Module):
             parts = np.asarray(self.parts(episodes))
             return Sample(parts, Reach(-reach.high, -reach.low) if np.ptp(parts) == 0 else Reach())
         return Sample(np.asarray(self.goal(episodes)))
+
+
+def _with_influence(risk: RiskMeasure, costs: Array) -> tuple[Array, Array]:
+    """The risk of equally likely costs, and its slope in each one's probability."""
+    equal = jnp.full(costs.shape, 1 / len(costs), jnp.float32)
+    if not holds_users_code(risk) or has_true_gradient(type(risk).measure, risk):
+        return jax.value_and_grad(risk.measure, 1)(costs, equal)
+    # A difference for every episode would take quadratic time, and the slope depends on the cost alone.
+    nodes = jnp.argsort(costs)[np.linspace(0, len(costs) - 1, _NODES).round().astype(int)]
+    centred = costs - costs.mean()
+    moved = jax.lax.map(lambda i: risk.measure(centred, (equal * (1 - _STEP)).at[i].add(_STEP)), nodes)
+    slopes = (moved - risk.measure(centred, equal)) / _STEP
+    return risk.measure(costs, equal), jnp.interp(costs, costs[nodes], slopes)
 
 
 def _on_best_arm(env: Environment, horizon: int, repetitions: int) -> Result:
