@@ -1,5 +1,6 @@
 """The rules over a block of episodes, in the form that suits the backend."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.engine.rules import Rules
-from jaxbandits.numerics.cells import OverCells
+from jaxbandits.numerics.cells import OverCells, count_operations
 from jaxbandits.numerics.lanes import OverLanes
 
 Round = Callable[[Any, Array], tuple[Any, Any]]  # from one episode's carry and the round, as in a scan
@@ -22,61 +23,69 @@ class Kernel:
 
     def __init__(self, rules: Rules, width: int) -> None:
         self.width, self.backend = width, rules.setup.backend
-        one = jax.eval_shape(rules.start, jax.ShapeDtypeStruct((), jnp.uint32))
-        self.trip = self.backend.fused_rounds(
-            rules.env.num_arms, sum(leaf.size for leaf in jax.tree.leaves(one))
-        )
+        self.trip = 0
+        if self.backend.fuses(rules.env.num_arms):
+            state = jax.eval_shape(rules.start, jax.ShapeDtypeStruct((), jnp.uint32))
+            operations = count_operations(jax.make_jaxpr(rules.play)(state, jnp.int32(0)).jaxpr)
+            self.trip = self.backend.fused_rounds(
+                sum(leaf.size for leaf in jax.tree.leaves(state)), operations
+            )
 
     def form(self, round_: Array | None = None) -> OverLanes:
         """Give the round where it is a loop's counter, so that a CPU can store what the rules ask it to."""
         if self.trip:
             return OverCells(self.width)
         if self.backend.is_wide or round_ is None:
-            return OverLanes(self.width, exact_quotients=self.backend.is_wide)
+            return OverLanes(self.width, for_gpu=self.backend.is_wide)
         return OverLanes(self.width, keep=self.backend.keeper(round_))
 
     def read(self, function: Callable[[Any], Any], carry: Any) -> Any:
         """`function` of each episode of a carry that `form().split` made, as plain arrays."""
         return self.form().join(self.form()(function, carry))
 
-    def _trip(self, play: Round, carry: Any, first: Array, stop: Any) -> tuple[Any, list[Any]]:
-        """Rounds from `stop` on leave the carry as it is."""
+    def _trip(self, play: Round, loop: tuple[Any, ...], stop: Any) -> tuple[tuple[Any, ...], list[Any]]:
+        """From the round, its copies and a carry to the next ones. Rounds from `stop` on change nothing."""
+        first, copies, carry = loop
 
-        def rounds(carry: Any) -> tuple[Any, list[Any]]:
+        def rounds(carry: Any, first: Array) -> tuple[Any, list[Any]]:
             carry, output = play(carry, first)
             outputs = [output]
             for round_ in (first + i for i in range(1, self.trip)):
                 after, output = play(carry, round_)
-                carry = jax.tree.map(
-                    lambda new, old, t=round_: old if new is old else jnp.where(t < stop, new, old),
-                    after,
-                    carry,
-                )
+                carry = jax.tree.map(functools.partial(_changed_if, round_ < stop), after, carry)
                 outputs.append(output)
             return carry, outputs
 
-        return self.form(first)(rounds, carry)
+        if not self.trip:
+            carry, outputs = self.form(first)(lambda carry: rounds(carry, first), carry)
+            return (first + 1, None, carry), outputs
+        form = OverCells(self.width)
+        carry, outputs = form(lambda both: rounds(*both), (carry, form.counter(first, copies)))
+        return (first + self.trip, copies + self.trip, carry), outputs
+
+    def _loop(self, first: Array, carry: Any) -> tuple[Any, ...]:
+        return first, jnp.full(self.width, first) if self.trip else None, carry
 
     def repeat(self, play: Round, carry: Any, first: Array, stop: Array) -> Any:
         """The rounds from `first` up to `stop`, on a carry that `form().split` made."""
 
-        def trip(loop: tuple[Array, Any]) -> tuple[Array, Any]:
-            after = self._trip(lambda carry, round_: (play(carry, round_)[0], None), loop[1], loop[0], stop)[
-                0
-            ]
-            return loop[0] + max(self.trip, 1), after
+        def trip(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+            return self._trip(lambda carry, round_: (play(carry, round_)[0], None), loop, stop)[0]
 
-        return lax.while_loop(lambda loop: loop[0] < stop, trip, (first, carry))[1]
+        return lax.while_loop(lambda loop: loop[0] < stop, trip, self._loop(first, carry))[-1]
 
     def scan(self, play: Round, carry: Any, horizon: int) -> tuple[Any, Any]:
         """All the rounds, in a loop of known length. Their outputs gain a first axis of rounds."""
-        length = max(self.trip, 1)
 
-        def trip(loop: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], Any]:
-            after, outputs = self._trip(play, loop[1], loop[0], horizon)
-            return (loop[0] + length, after), jax.tree.map(
-                lambda *xs: jnp.stack(xs), *self.form().join(outputs)
-            )
+        def trip(loop: tuple[Any, ...], _: None) -> tuple[tuple[Any, ...], Any]:
+            loop, outputs = self._trip(play, loop, horizon)
+            return loop, jax.tree.map(lambda *xs: jnp.stack(xs), *self.form().join(outputs))
 
-        (_, carry), outputs = lax.scan(trip, (jnp.int32(0), carry), length=-(-horizon // length))
-        return carry, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:horizon], outputs)
+        loop, outputs = lax.scan(
+            trip, self._loop(jnp.int32(0), carry), length=-(-horizon // max(self.trip, 1))
+        )
+        return loop[-1], jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:horizon], outputs)
+
+
+def _changed_if(condition: Array, new: Array, old: Array) -> Array:
+    return old if new is old else jnp.where(condition, new, old)

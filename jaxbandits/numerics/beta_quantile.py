@@ -14,6 +14,7 @@ from jax import Array
 from numpy.polynomial.chebyshev import chebpts1
 from scipy import special
 
+from jaxbandits.numerics.hints import stored
 from jaxbandits.numerics.polynomial import evaluate
 
 _POINTS = 10
@@ -49,11 +50,11 @@ def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
     depth = (jnp.sqrt(4 + jnp.log((1 - tail) / tail)) - low) * (2 / (high - low)) - 1
     depth = jnp.where((tail >= 1e-10) & (tail <= 0.5), depth, jnp.nan)
     # Summing out the level first leaves a polynomial in two variables, shared by all arms at that level.
-    # XLA stores the result of a sum, where it would redo `evaluate` for each coefficient that is read.
     table = _coefficients().reshape(_LEVEL_POINTS, _POINTS**2, *[1] * depth.ndim)
-    exponents = np.arange(_LEVEL_POINTS).reshape(-1, 1, *[1] * depth.ndim)
-    powers = math.prod(jnp.where(exponents & bit, depth**bit, 1) for bit in (1, 2, 4, 8))
-    plane = (table * powers).sum(axis=0)
+    powers = [
+        math.prod(depth**bit for bit in (1, 2, 4, 8) if exponent & bit) for exponent in range(_LEVEL_POINTS)
+    ]
+    plane = stored(lambda: sum(row * power for row, power in zip(table, powers, strict=True)))
     rows = [[plane[i * _POINTS + j] for j in range(_POINTS)] for i in range(_POINTS)]
 
     s = jnp.sqrt((a + b) / (a * b))

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, JaxprEqn
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
 from jaxbandits.numerics.lanes import Lanes, OverLanes, bind, is_elementwise
 
@@ -48,6 +48,12 @@ class Cells:
         return cls(entries, shape)
 
 
+class _Twin(Cells):
+    """A number that all lanes share, and that each works out too. Alone, it would take a kernel of its own."""
+
+    shared: Array
+
+
 def _is_cells(node: Any) -> bool:
     return isinstance(node, Cells)
 
@@ -56,7 +62,13 @@ class OverCells(OverLanes):
     """Evaluates jaxprs on trees that `split` has taken apart."""
 
     def __init__(self, width: int) -> None:
-        super().__init__(width, exact_quotients=True)
+        super().__init__(width, for_gpu=True)
+
+    def counter(self, shared: Array, copies: Array) -> Cells:
+        """A loop's counter, given also as a copy in each lane."""
+        twin = _Twin([copies], ())
+        twin.shared = shared
+        return twin
 
     def split(self, tree: Any) -> Any:
         return jax.tree.map(lambda leaf: Cells.of(self._table(Lanes(leaf))) if leaf.size else leaf, tree)
@@ -99,6 +111,13 @@ class OverCells(OverLanes):
         return Cells([lax.broadcast(flat[i], (self.width,)) for i in range(len(flat))], value.shape).table
 
     def apply(self, equation: JaxprEqn, operands: list[Any], within: ClosedJaxpr) -> list[Any]:
+        if any(isinstance(x, _Twin) for x in operands) and not any(
+            type(x) in (Cells, Lanes) for x in operands
+        ):
+            results = super().apply(equation, [getattr(x, "shared", x) for x in operands], within)
+            if not is_elementwise(equation) or results[0].ndim:
+                return results
+            return [self.counter(results[0], bind(equation, *(self._table(x).item() for x in operands)))]
         sizes = [math.prod(each.aval.shape) for each in [*equation.invars, *equation.outvars]]  # type: ignore[attr-defined]
         small = all(0 < size <= _MOST_CELLS for size in sizes)
         if small and any(isinstance(each, Cells | Lanes) for each in operands):
@@ -117,6 +136,12 @@ class OverCells(OverLanes):
         return [
             Cells.of(_each(lax.select_n, choice, *map(self._table, x))) for x in zip(*branches, strict=True)
         ]
+
+
+def count_operations(jaxpr: Jaxpr) -> int:
+    """About how many operations on cells a jaxpr becomes."""
+    own = sum(math.prod(e.outvars[0].aval.shape) for e in jaxpr.eqns if is_elementwise(e))  # type: ignore[attr-defined]
+    return own + sum(count_operations(inner) for e in jaxpr.eqns for inner in jaxprs_in_params(e.params))
 
 
 def _each(function: Callable[..., Array], *tables: np.ndarray) -> np.ndarray:

@@ -7,15 +7,12 @@ import jax
 from jax import Array, lax
 
 T = TypeVar("T")
+STORED, QUOTIENT, TRUE_ON_A_GPU = (f"jaxbandits_{name}" for name in ("stored", "quotient", "true_on_a_gpu"))
 
 
 def stored(compute: Callable[[], T]) -> T:
     """`compute()`, which a CPU should work out once and store, and not fuse into each of its readers."""
-
-    def jaxbandits_stored() -> T:
-        return compute()
-
-    return jax.jit(jaxbandits_stored)()
+    return _named(STORED, lambda: compute())()
 
 
 def stored_pair(compute: Callable[[], Any]) -> tuple[Array, Array]:
@@ -24,11 +21,20 @@ def stored_pair(compute: Callable[[], Any]) -> tuple[Array, Array]:
     return both.real, both.imag
 
 
-@jax.jit
-def jaxbandits_quotient(numerator: Array, denominator: Array) -> Array:
+def quotient(numerator: Array, denominator: Array) -> Array:
     """A quotient of finite numbers that a GPU too should round correctly, so that 1/2 and 3/6 tie."""
-    return numerator / denominator
+    return _quotient(numerator, denominator)
 
 
-quotient = jaxbandits_quotient
-STORED, QUOTIENT = "jaxbandits_stored", "jaxbandits_quotient"
+def true_on_a_gpu(condition: Any) -> Array:
+    """A condition whose false branch is only a shortcut. On a GPU the host would have to decide it."""
+    return _true_on_a_gpu(condition)
+
+
+def _named(name: str, function: Callable[..., T]) -> Callable[..., T]:
+    function.__name__ = name
+    return jax.jit(function)
+
+
+_quotient = _named(QUOTIENT, lambda numerator, denominator: numerator / denominator)
+_true_on_a_gpu = _named(TRUE_ON_A_GPU, lambda condition: condition | False)

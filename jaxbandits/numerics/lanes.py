@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
 
-from jaxbandits.numerics.hints import QUOTIENT, STORED
+from jaxbandits.numerics.hints import QUOTIENT, STORED, TRUE_ON_A_GPU
 from jaxbandits.runtime.backend import Keep
 
 ELEMENTWISE = frozenset(
@@ -34,9 +34,8 @@ class Lanes:
 
 
 def is_elementwise(equation: JaxprEqn) -> bool:
-    name, (first, *_) = equation.primitive.name, equation.outvars
-    if name == "bitcast_convert_type":
-        return bool(equation.invars[0].aval.shape == first.aval.shape)  # type: ignore[attr-defined]
+    if (name := equation.primitive.name) == "bitcast_convert_type":
+        return bool(equation.invars[0].aval.shape == equation.outvars[0].aval.shape)  # type: ignore[attr-defined]
     return name in ELEMENTWISE
 
 
@@ -50,11 +49,11 @@ class OverLanes:
 
     Args:
         keep: how to store a result once, where `hints.stored` asks for it.
-        exact_quotients: whether `hints.quotient` must mend an inexact division.
+        for_gpu: whether to follow the hints for a GPU.
     """
 
-    def __init__(self, width: int, *, keep: Keep | None = None, exact_quotients: bool = False) -> None:
-        self.width, self.keep, self.exact_quotients = width, keep, exact_quotients
+    def __init__(self, width: int, *, keep: Keep | None = None, for_gpu: bool = False) -> None:
+        self.width, self.keep, self.for_gpu = width, keep, for_gpu
 
     def split(self, tree: Any) -> Any:
         """Arrays with a last axis of lanes, in the form that a call takes and returns."""
@@ -98,8 +97,10 @@ class OverLanes:
 
     def _call(self, equation: JaxprEqn, operands: list[Any]) -> list[Any]:
         name, inner = equation.params["name"], equation.params["jaxpr"]
-        if name == QUOTIENT and self.exact_quotients:
+        if name == QUOTIENT and self.for_gpu:
             inner = jax.make_jaxpr(_corrected_quotient)(*inner.in_avals)
+        if name == TRUE_ON_A_GPU and self.for_gpu:
+            return [np.ones(inner.out_avals[0].shape, bool)]
         if name != STORED or self.keep is None:
             return self.evaluate(inner, operands)
         like = [jnp.zeros((*each.shape, self.width), each.dtype) for each in inner.out_avals]

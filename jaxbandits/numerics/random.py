@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandits.core.tracing import is_traced
-from jaxbandits.numerics.hints import stored_pair
+from jaxbandits.numerics.hints import stored, stored_pair, true_on_a_gpu
 from jaxbandits.numerics.variates import gamma_from_normal, log_of_fraction, normal_from_uniform
 
 BELOW_ONE = np.float32(1 - 2**-24)
@@ -130,8 +130,14 @@ class Random(NamedTuple):
         Shapes below 1 cost a second random number. `below_one=False` promises that there are none; it
         may be a traced scalar.
         """
+        # As one array until the branches read it, or each half would be copied out first.
+        normals = stored(lambda: lax.complex(*map(_normal_from_bits, self.bits())))
 
-        def shrinkage() -> Array:
+        def draw(a: Array, b: Array, shrinkage: ArrayLike = 1.0) -> Array:
+            first = gamma_from_normal(a, normals.real)
+            return first / (first + gamma_from_normal(b, normals.imag) * shrinkage)
+
+        def draw_with_small_shapes() -> Array:
             # Gamma(a) is Gamma(a + 1) U^(1/a). In logs, since both powers can underflow.
             logs = (
                 log_of_fraction(1 - uniform_from_bits(word)) for word in self.child("small shapes").bits()
@@ -139,11 +145,6 @@ class Random(NamedTuple):
             log_a, log_b = (
                 jnp.where(shape < 1, log / shape, 0) for log, shape in zip(logs, (a, b), strict=True)
             )
-            return jnp.exp(log_b - log_a)
+            return draw(jnp.where(a < 1, a + 1, a), jnp.where(b < 1, b + 1, b), jnp.exp(log_b - log_a))
 
-        first, second = (
-            gamma_from_normal(jnp.where(shape < 1, shape + 1, shape), normal)
-            for shape, normal in zip((a, b), self.normal_pair(), strict=True)
-        )
-        ones = jnp.ones(jnp.shape(first + second), jnp.result_type(first, second))
-        return first / (first + second * lax.cond(below_one, shrinkage, lambda: ones))
+        return lax.cond(true_on_a_gpu(below_one), draw_with_small_shapes, lambda: draw(a, b))

@@ -59,9 +59,18 @@ class Backend(NamedTuple):
         """Blocks of different jobs in a call, where `fitting` of them would make up the widest block."""
         return min(1024, fitting) if self.is_wide else 16
 
-    def fused_rounds(self, arms: int, numbers: int) -> int:
-        """Rounds to make one kernel of, with `numbers` in an episode's state; 0 where that does not pay."""
-        return 4 if self.is_wide and arms <= 16 and numbers <= 128 else 0
+    def fuses(self, arms: int) -> bool:
+        """Whether whole rounds might be one kernel. With more arms, a thread runs out of registers."""
+        return self.is_wide and arms <= 16
+
+    def fused_rounds(self, numbers: int, operations: int) -> int:
+        """Rounds in one kernel, from the size of an episode's state and of a round; 0 where that does not pay.
+
+        More rounds move less memory, and take longer to compile.
+        """
+        if numbers > 128 or operations > 20_000:
+            return 0
+        return 4 if operations < 1000 else 2 if operations < 3000 else 1
 
     @property
     def block_bytes(self) -> int:
@@ -80,7 +89,15 @@ class Backend(NamedTuple):
         if self.platform == "cpu":
             # Each core has work of its own, so splitting a kernel across the cores only adds waiting.
             return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-        return {}
+        if self.platform != "gpu":
+            return {}
+        return {
+            # Loops of unknown length go into a CUDA graph, or the host would read a flag on each trip.
+            "xla_gpu_enable_command_buffer": "FUSION,CONDITIONAL,WHILE",
+            "xla_gpu_graph_min_graph_size": 1,
+            # The autotuner picks the order of a sum by timing, so last bits would differ between compilations.
+            "xla_gpu_autotune_level": 0,
+        }
 
     def map(self, function: Callable[[Any], Any], values: Any) -> Any:
         """`function` over a first axis: side by side on an accelerator, in turn on a CPU."""
