@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 
 def is_traced(*trees: Any) -> bool:
@@ -53,14 +53,22 @@ def fingerprint(function: Callable[..., Any], *arguments: Any) -> str:
     return digest.hexdigest()
 
 
+def inner_jaxprs(equation: JaxprEqn) -> list[Any]:
+    """Those that a call, a loop or a branch holds."""
+    held = [
+        each
+        for value in equation.params.values()
+        for each in (value if isinstance(value, tuple) else [value])
+    ]
+    return [each for each in held if isinstance(each, Jaxpr | ClosedJaxpr)]
+
+
 def _constants(traced: Any) -> list[Any]:
     """Those of a jaxpr and of all that it calls. Its text leaves out arrays."""
     found = list(traced.consts) if isinstance(traced, ClosedJaxpr) else []
     for equation in traced.eqns:
         found += [each.val for each in equation.invars if isinstance(each, Literal)]
-        for parameter in equation.params.values():
-            found += parameter.consts if isinstance(parameter, ClosedJaxpr) else []
-        for inner in jaxprs_in_params(equation.params):
+        for inner in inner_jaxprs(equation):
             found += _constants(inner)
     return found
 

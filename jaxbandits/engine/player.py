@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxbandits.core.guards import array_from, first_state, form, method_name, next_state
@@ -24,7 +25,9 @@ class Player:
         self.words = tuple(seed_words(setup.key) if words is None else words)
 
     def random(self, episode: Array, round_: Array) -> Random:
-        return Random(self.words, episode, round_)  # type: ignore[arg-type]
+        # XLA would give work on the seed alone small GPU kernels in each round. Adding a hidden 0 fuses it.
+        zero = (round_ >> 31).astype(jnp.uint32) if self.setup.backend.is_wide else np.uint32(0)
+        return Random((self.words[0] + zero, self.words[1] + zero), episode, round_)
 
     def luck(self, random: Random) -> tuple[Array, Random]:
         """A uniform draw for the choice, and the reward's numbers. One call of the generator serves both."""

@@ -13,11 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
+from jaxbandits.core.tracing import inner_jaxprs
 from jaxbandits.numerics.lanes import Lanes, OverLanes, bind, is_elementwise
 
-_MOST_CELLS = 256
+_MOST_CELLS, _MOST_TWINS = 256, 32
 _FOLDS = {
     "sum": lax.add,
     "prod": lax.mul,
@@ -49,9 +50,13 @@ class Cells:
 
 
 class _Twin(Cells):
-    """A number that all lanes share, and that each works out too. Alone, it would take a kernel of its own."""
+    """A small array that all lanes share, and that each works out too. Alone, it would take a kernel of its own."""
 
     shared: Array
+
+    def beside(self, shared: Array) -> "_Twin":
+        self.shared = shared
+        return self
 
 
 def _is_cells(node: Any) -> bool:
@@ -66,9 +71,7 @@ class OverCells(OverLanes):
 
     def counter(self, shared: Array, copies: Array) -> Cells:
         """A loop's counter, given also as a copy in each lane."""
-        twin = _Twin([copies], ())
-        twin.shared = shared
-        return twin
+        return _Twin([copies], ()).beside(shared)
 
     def split(self, tree: Any) -> Any:
         return jax.tree.map(lambda leaf: Cells.of(self._table(Lanes(leaf))) if leaf.size else leaf, tree)
@@ -111,20 +114,19 @@ class OverCells(OverLanes):
         return Cells([lax.broadcast(flat[i], (self.width,)) for i in range(len(flat))], value.shape).table
 
     def apply(self, equation: JaxprEqn, operands: list[Any], within: ClosedJaxpr) -> list[Any]:
-        if any(isinstance(x, _Twin) for x in operands) and not any(
-            type(x) in (Cells, Lanes) for x in operands
-        ):
-            results = super().apply(equation, [getattr(x, "shared", x) for x in operands], within)
-            if not is_elementwise(equation) or results[0].ndim:
-                return results
-            return [self.counter(results[0], bind(equation, *(self._table(x).item() for x in operands)))]
         sizes = [math.prod(each.aval.shape) for each in [*equation.invars, *equation.outvars]]  # type: ignore[attr-defined]
-        small = all(0 < size <= _MOST_CELLS for size in sizes)
-        if small and any(isinstance(each, Cells | Lanes) for each in operands):
-            if equation.primitive.name == "cond" and not equation.effects:
-                return self._select_branch(equation, operands)
-            if rule := _rule_for(equation):
-                return [Cells.of(table) for table in rule(equation, *map(self._table, operands))]
+        small, kinds = all(0 < size <= _MOST_CELLS for size in sizes), set(map(type, operands))
+        rule = _rule_for(equation) if small else None
+        if not kinds & {Cells, Lanes}:
+            shared = super().apply(equation, [x.shared if type(x) is _Twin else x for x in operands], within)
+            if _Twin not in kinds or not rule or max(sizes) > _MOST_TWINS:
+                return shared
+            tables = rule(equation, *map(self._table, operands))
+            return [_Twin(list(x.flat), x.shape).beside(y) for x, y in zip(tables, shared, strict=True)]
+        if rule:
+            return [Cells.of(table) for table in rule(equation, *map(self._table, operands))]
+        if small and equation.primitive.name == "cond" and not equation.effects:
+            return self._select_branch(equation, operands)
         return super().apply(
             equation, [Lanes(self.array(x)) if _is_cells(x) else x for x in operands], within
         )
@@ -141,7 +143,7 @@ class OverCells(OverLanes):
 def count_operations(jaxpr: Jaxpr) -> int:
     """About how many operations on cells a jaxpr becomes."""
     own = sum(math.prod(e.outvars[0].aval.shape) for e in jaxpr.eqns if is_elementwise(e))  # type: ignore[attr-defined]
-    return own + sum(count_operations(inner) for e in jaxpr.eqns for inner in jaxprs_in_params(e.params))
+    return own + sum(count_operations(inner) for e in jaxpr.eqns for inner in inner_jaxprs(e))
 
 
 def _each(function: Callable[..., Array], *tables: np.ndarray) -> np.ndarray:

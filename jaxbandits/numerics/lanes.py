@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxpr_as_fun
 
+from jaxbandits.core.tracing import inner_jaxprs
 from jaxbandits.numerics.hints import QUOTIENT, STORED, TRUE_ON_A_GPU
 from jaxbandits.runtime.backend import Keep
 
@@ -188,7 +189,7 @@ class OverLanes:
 
 
 def _as_function(equation: JaxprEqn, within: ClosedJaxpr) -> Callable[..., list[Any]]:
-    if next(iter(jaxprs_in_params(equation.params)), None) is None:
+    if not inner_jaxprs(equation):
         if equation.primitive.multiple_results:
             return lambda *operands: bind(equation, *operands)
         return lambda *operands: [bind(equation, *operands)]

@@ -147,4 +147,6 @@ class Random(NamedTuple):
             )
             return draw(jnp.where(a < 1, a + 1, a), jnp.where(b < 1, b + 1, b), jnp.exp(log_b - log_a))
 
+        if below_one is False:
+            return stored(lambda: draw(a, b))
         return lax.cond(true_on_a_gpu(below_one), draw_with_small_shapes, lambda: draw(a, b))

@@ -1,9 +1,11 @@
 """Policies on a Beta posterior. The prior stands in for arms not yet pulled."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import parameter
+from jaxbandits.core.fields import derived, parameter
+from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs import Environment
 from jaxbandits.numerics import beta_upper_quantile
 from jaxbandits.policies.base import Policy
@@ -35,9 +37,15 @@ class Thompson(_BetaPrior):
 
     prior_a: Array = parameter(1.0, low=0, open_low=True, ndim=(0, 1))
     prior_b: Array = parameter(1.0, low=0, open_low=True, ndim=(0, 1))
+    large_priors: bool | None = derived(static=True)  # all are known to be 1 or more, which is cheaper
+
+    def prepare(self, env: Environment, horizon: int) -> Policy:
+        priors = self.prior_a, self.prior_b
+        large = not is_traced(priors) and all(np.asarray(prior).min() >= 1 for prior in priors)
+        return super().prepare(env, horizon).having(large_priors=large)
 
     def score(self, arm: ArmStatistics, step: Step) -> Array:
-        below_one = jnp.minimum(self.prior_a.min(), self.prior_b.min()) < 1
+        below_one = False if self.large_priors else jnp.minimum(self.prior_a.min(), self.prior_b.min()) < 1
         return step.random.beta(*self._posterior(arm), below_one=below_one)
 
 

@@ -70,7 +70,7 @@ class Backend(NamedTuple):
         """
         if numbers > 128 or operations > 20_000:
             return 0
-        return 4 if operations < 1000 else 2 if operations < 3000 else 1
+        return 4 if operations < 1000 else 2 if operations < 6000 else 1
 
     @property
     def block_bytes(self) -> int:
