@@ -192,3 +192,19 @@ def test_the_range_and_support_cover_moves_and_fees():
     )
     assert np.isin(episodes.trajectory.reward, env.support).all()
     assert episodes.pulls[:, 1].mean() > 15
+
+
+def test_sparse_arms_pass_the_checker():
+    jb.check(
+        jb.envs.Markov(Bandit([Arm(*scattered(np.random.default_rng(0), 24, hub=True)), PLAIN], 0.9, 0.3))
+    )
+
+
+def test_decimal_stakes_meet_ruin_as_whole_ones_do():
+    def ruined(stake, budget):
+        arm = Arm.from_rewards([[0.45, 0.55]] * 2, [[-stake, stake]] * 2)
+        env = jb.envs.Budgeted(jb.envs.Markov(Bandit([arm], 0.9, 2 * stake)), budget)
+        return jb.simulate(env, jb.policies.FixedArm(0), horizon=200, repetitions=500).final_budget == 0
+
+    assert 0.3 < ruined(1, 5).mean() < 0.7
+    np.testing.assert_array_equal(ruined(0.1, 0.5), ruined(1, 5))

@@ -108,6 +108,10 @@ class Markov(Environment):
         return self.having(bandit=bandit, tables=_tabulate(bandit))
 
     @property
+    def _tables(self) -> _Tables:
+        return self.tables or _tabulate(self.bandit.prepare())
+
+    @property
     def num_arms(self) -> int:
         return len(self.bandit.arms)
 
@@ -118,20 +122,21 @@ class Markov(Environment):
     @property
     def reward_range(self) -> tuple[Any, Any]:  # type: ignore[override]
         """The least and the greatest reward of any move that can happen, with or without its fees."""
-        ends = _reward_ends(self.bandit.prepare()) if self.tables is None else self.tables.ends
+        ends = self._tables.ends
         return ends[0], ends[1]
 
     @property
     def support(self) -> Any:
         """The reward of every move that can happen, with each fee that can precede it."""
-        bandit = self.bandit.prepare()
-        xp, fees = array_module(bandit), _fees(bandit)
-        distinct = np.unique if xp is np else jnp.ravel
-        rewards = [xp.zeros(int(bandit.horizon is not None), np.float32)]
-        for number, arm in enumerate(bandit.arms):
-            each_fee, each_cost = (_as_pair(distinct(x)) for x in (fees[:, number], _possible_costs(arm)))
-            rewards.append(_reward(each_fee[:, None], each_cost[None]).ravel())
-        return distinct(xp.concatenate(rewards))
+        tables = self._tables
+        xp, stored = array_module(tables), [arm.prepare().groups() for arm in self.bandit.arms]
+        ends = np.cumsum([sum(group[2].size for group in groups) for groups in stored])
+        rewards = [xp.zeros(int(self.bandit.horizon is not None), np.float32)]
+        for arm, costs in enumerate(xp.split(xp.asarray(tables.costs), ends[:-1])):
+            fees = xp.asarray(tables.fees)[:, arm].reshape(-1, 2)
+            fees = np.unique(fees, axis=0) if xp is np else fees
+            rewards.append(_reward(fees[:, None], costs[None]).ravel())
+        return np.unique(np.concatenate(rewards)) if xp is np else jnp.concatenate(rewards)
 
     def horizon_for(self, tolerance: float = 1e-6) -> int:
         """How many rounds to simulate.
@@ -153,7 +158,7 @@ class Markov(Environment):
         return _State(position, zero, zero, jnp.int32(0), None if horizon is None else jnp.int32(horizon))
 
     def step(self, state: _State, arm: Array, random: Random) -> tuple[_State, Array]:
-        tables = _Tables(*map(jnp.asarray, self.tables or _tabulate(self.bandit.prepare())))
+        tables = _Tables(*map(jnp.asarray, self._tables))
         states, last, entered = state.position
         move, end = tables.spans[arm, states[arm]]
         draw = random.uniform()
@@ -216,45 +221,54 @@ def _fees(bandit: Bandit) -> Any:
     return xp.where(np.eye(arms + 1, arms, dtype=bool)[..., None], 0, fees)
 
 
-def _possible_costs(arm: Arm) -> Any:
+def _possible_costs(chances: Any, costs: Any) -> Any:
     """The cost of each move, where one that cannot happen repeats the likeliest from its state."""
-    xp, found = array_module(arm), []
-    for *_, chances, costs in arm.groups():
-        chances, costs = xp.broadcast_arrays(xp.asarray(chances), xp.asarray(costs))
-        likeliest = xp.take_along_axis(costs, chances.argmax(axis=0)[None], axis=0)
-        found.append(xp.where(chances > 0, costs, likeliest).ravel())
-    return xp.concatenate(found)
+    xp = array_module(chances, costs)
+    costs = xp.broadcast_to(xp.asarray(costs), chances.shape)
+    return xp.where(chances > 0, costs, xp.take_along_axis(costs, chances.argmax(axis=0)[None], axis=0))
 
 
-def _reward_ends(bandit: Bandit) -> Any:
-    xp, costs = array_module(bandit), [_possible_costs(arm) for arm in bandit.arms]
+def _reward_ends(bandit: Bandit, costs: Sequence[Any]) -> Any:
+    """The least and the greatest reward, from each arm's possible costs."""
+    xp = array_module(bandit)
     dearest, cheapest = xp.stack([each.max() for each in costs]), xp.stack([each.min() for each in costs])
     low = _reward(_as_pair(_fees(bandit).max(axis=(0, 2))), _as_pair(dearest)).min()
     high = -cheapest.min().astype(np.float32)
     return xp.stack([low, high] if bandit.horizon is None else [xp.minimum(low, 0), xp.maximum(high, 0)])
 
 
+def _list_moves(arm: Arm, xp: Any) -> tuple[Any, Any, Any, Any]:
+    """One arm's spans, thresholds, targets and costs."""
+    groups, listed = [], 0
+    for states, successors, chances, costs in arm.groups():
+        (width, count), chances = chances.shape, xp.asarray(chances)
+        targets = np.arange(width)[:, None] if successors is None else xp.asarray(successors)
+        moves = (
+            draw_thresholds(chances.T),
+            xp.broadcast_to(targets, chances.shape).T,
+            _possible_costs(chances, costs).T,
+        )
+        spans = listed + width * np.arange(count)[:, None] + np.array([[0, width - 1]])
+        groups.append((np.arange(count) if states is None else states, spans, *(x.ravel() for x in moves)))
+        listed += width * count
+    states, spans, thresholds, targets, costs = map(xp.concatenate, zip(*groups, strict=True))
+    return spans[xp.argsort(states)], thresholds, targets, costs
+
+
 def _tabulate(bandit: Bandit) -> _Tables:
-    xp, spans, lists, listed, widest = array_module(bandit), [], [], 0, 1
-    for arm in bandit.arms:
-        states, ends = [], []
-        for rows, successors, chances, costs in arm.groups():
-            (width, count), chances = chances.shape, xp.asarray(chances)
-            targets = np.arange(width)[:, None] if successors is None else successors
-            columns = (xp.broadcast_to(xp.asarray(x), chances.shape).T for x in (targets, costs))
-            lists.append([x.ravel() for x in (draw_thresholds(chances.T), *columns)])
-            states.append(np.arange(count) if rows is None else xp.asarray(rows))
-            ends.append(listed + width * np.arange(count)[:, None] + np.array([[0, width - 1]]))
-            listed, widest = listed + width * count, max(widest, width)
-        by_state = xp.concatenate(ends)[xp.argsort(xp.concatenate(states))]
-        spans.append(xp.pad(by_state, [(0, max(bandit.sizes) - arm.size), (0, 0)]))
-    thresholds, targets, costs = map(xp.concatenate, zip(*lists, strict=True))
+    xp, size = array_module(bandit), max(bandit.sizes)
+    each_arms, thresholds, targets, costs = zip(*(_list_moves(arm, xp) for arm in bandit.arms), strict=True)
+    firsts = np.cumsum([0, *map(len, costs[:-1])])
+    spans = [
+        xp.pad(first + x, [(0, size - len(x)), (0, 0)]) for first, x in zip(firsts, each_arms, strict=True)
+    ]
+    widest = max(len(group[2]) for arm in bandit.arms for group in arm.groups())
     return _Tables(
         xp.stack(spans).astype(np.int32),
-        thresholds.astype(np.float32),
-        targets.astype(np.int32),
-        _as_pair(costs),
+        xp.concatenate(thresholds).astype(np.float32),
+        xp.concatenate(targets).astype(np.int32),
+        _as_pair(xp.concatenate(costs)),
         2 ** np.arange((widest - 1).bit_length(), dtype=np.int32)[::-1],
         _as_pair(_fees(bandit)),
-        _reward_ends(bandit),
+        _reward_ends(bandit, costs),
     )

@@ -26,9 +26,9 @@ class SparseMatrix(eqx.Module):
         values: for each group, the entries, shape [width, r].
     """
 
-    rows: tuple[Array, ...]
-    columns: tuple[Array, ...]
-    values: tuple[Array, ...]
+    rows: tuple[Array, ...] = eqx.field(converter=tuple)
+    columns: tuple[Array, ...] = eqx.field(converter=tuple)
+    values: tuple[Array, ...] = eqx.field(converter=tuple)
 
     @classmethod
     def of(cls, rows: np.ndarray, columns: np.ndarray, values: Any, size: int) -> "SparseMatrix":
