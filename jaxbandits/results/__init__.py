@@ -1,0 +1,1 @@
+"""Estimates, the results that hold them, and exact formulas."""
