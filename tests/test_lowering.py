@@ -100,7 +100,12 @@ def test_tuning_steps(policy, as_on_gpu):
 # JAX reuses a trace whatever backend we pretend to have, so these sizes are ones that no other test uses.
 @pytest.mark.parametrize("risk", [jb.risk.MeanSemideviation, jb.risk.MeanAVaR])
 def test_the_markov_study(risk, x64, as_on_gpu):
-    for_cuda(switching._assess_instances, jb.markov.random_instances(5, arms=1, states=7), 0.9, risk())
+    def both_stages(instance, shared):
+        optimum, tables, _ = switching._solve(instance, shared)
+        return switching._assess((instance, optimum, tables["retirement"]), shared)
+
+    instances = jb.markov.random_instances(5, arms=1, states=7)
+    for_cuda(jax.vmap(both_stages, in_axes=(0, None)), instances, (0.9, risk()))
 
 
 def test_large_arms_and_their_gradients(as_on_gpu):

@@ -209,7 +209,7 @@ def test_constant_costs(name, cost, discount, value):
     solution = markov.solve(bandit, RISKS[name]())
     np.testing.assert_allclose(solution.value, value, rtol=1e-4)
     np.testing.assert_allclose(markov.bandit_indices(bandit, RISKS[name]())[0].stay, -cost, rtol=1e-4)
-    assert markov.assess(bandit, RISKS[name](), 1 - solution.policy, solution)[:3] == (0, 0, 1)
+    assert tuple(markov.assess(bandit, RISKS[name](), 1 - solution.policy, solution)) == (0, 0, 1, True)
 
 
 def test_identical_arms_end_quickly_in_float32():

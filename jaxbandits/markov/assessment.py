@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -134,7 +135,7 @@ def assess(
     return found
 
 
-def _joint_state(bandit: Bandit, start: Sequence[int | str] | None) -> np.ndarray:
+def _joint_state(bandit: Bandit, start: Sequence[int | str] | None) -> Any:
     if start is None:
         return np.zeros((), int)
     choices = [[*range(arm.size), *(arm.states or ())] for arm in bandit.arms]

@@ -78,7 +78,7 @@ def bernoulli_index(
 
 @solver("depth")
 def indices_to_depth(
-    a: Array, b: Array, discount: Array, risk: RiskMeasure, fee: Array, depth: int
+    a: Array, b: Array, discount: ArrayLike, risk: RiskMeasure, fee: ArrayLike, depth: int
 ) -> tuple[Array, Array]:
     """The index of each Beta(a[i], b[i]) with learning for `depth` pulls, and whether all converged."""
 
@@ -89,7 +89,7 @@ def indices_to_depth(
         return implicit(residual, rate, lambda slope, y: y / slope(jnp.ones_like(rate))), converged
 
     indices, converged = map_problems(one, len(a), depth)
-    converged &= discount < 1
+    converged &= jnp.asarray(discount) < 1
     return unless_failed(converged, indices), converged.all()
 
 

@@ -5,9 +5,10 @@ Everything here is a cost. A *level* is a sure cost that is paid in place of all
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -71,12 +72,12 @@ def bounds_with_progress(bandit: Bandit, risk: RiskMeasure, step: Callable[[], N
 
 
 @solver()
-def _stop(arm: Arm, discount: Array, risk: RiskMeasure, levels: Array) -> tuple[Array, Array]:
+def _stop(arm: Arm, discount: Array, risk: RiskMeasure, levels: Any) -> tuple[Array, Array]:
     return stop_against(Chain.of(arm, discount, risk), levels)
 
 
 @solver()
-def _stop_in_mean(arm: Arm, discount: Array, risk: RiskMeasure, levels: Array, values: Array) -> tuple:
+def _stop_in_mean(arm: Arm, discount: Array, risk: RiskMeasure, levels: Any, values: Any) -> tuple:
     worst = Chain.of(arm, discount, risk).lanes(1).worst(values[:, None])
     return stop_against(jax.tree.map(lambda x: x[..., 0], worst), levels)
 
@@ -85,7 +86,7 @@ def _stop_in_mean(arm: Arm, discount: Array, risk: RiskMeasure, levels: Array, v
 def _one_move(arm: Arm, discount: Array, risk: RiskMeasure) -> tuple[Array, Array]:
     """The least risk of a single move, and the largest absolute cost."""
     chain = Chain.of(arm, discount, risk).lanes(1)
-    return chain.backup(np.zeros((chain.size, 1))).min(), chain.cost_scale()[0]
+    return chain.backup(jnp.zeros((chain.size, 1))).min(), chain.cost_scale()[0]
 
 
 class _Arms:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxbandits.core.ranges import check_count
 from jaxbandits.markov.arm import Arm
@@ -22,7 +23,7 @@ class Instances(NamedTuple):
     costs: np.ndarray
     switching_costs: np.ndarray
 
-    def bandit(self, discount: float) -> Bandit:
+    def bandit(self, discount: ArrayLike) -> Bandit:
         """The `Bandit` of one instance, whose fields have lost their first axis, under this discount."""
         costs = self.costs[..., 0] if self.costs.shape[-1] == 1 else self.costs
         arms = [Arm(*arm) for arm in zip(self.transitions, costs, strict=True)]

@@ -124,7 +124,7 @@ def _index_lines(
 ) -> Axes:
     """The arms that are best to enter at the start in colour, and the rest in grey."""
     order = np.argsort([-table["first"][0] for table in tables], kind="stable")
-    dashes = {"stay": "-", "switch": ":"} | ({"first": "--"} if first else {})
+    dashes: dict[str, Any] = {"stay": "-", "switch": ":"} | ({"first": "--"} if first else {})
     lines, labels = [], []
     for number, arm in enumerate(order):
         named = number < len(COLOURS)

@@ -47,7 +47,7 @@ def labelled(value: Any, *, blank: float | None = None) -> Any:
     return dict(zip(labels, entries, strict=True))
 
 
-def moves(file: CsvFile, *numbers: str, numbered: bool) -> tuple[list[Any], dict[str, np.ndarray]]:
+def moves(file: CsvFile, *numbers: str, numbered: bool) -> tuple[list[Any], dict[str, Any]]:
     """The columns `from`, `to` and `numbers`; and `costs` or `rewards`, as a keyword of `Arm.from_moves`.
 
     With `numbered`, states that are all whole numbers are read as such, which puts them in rising order.
