@@ -169,6 +169,12 @@ def test_each_kind_of_file_gives_the_same_named_arm(tmp_path, arm, files):
         ("transitions = [[1, 0], [0, 1]]\ncosts = 'p.csv'", "x,cost\n0,1\n1,NA", "row 3, column 'cost'"),
         ("moves = 'p.csv'", "from,to,probability\na,a,1", "'cost' or one named 'reward'"),
         ("moves = 'p.csv'\ncosts = [1]", "from,to,probability,cost\na,a,1,0", "costs does not go with moves"),
+        (
+            "transitions = 'p.csv'\ncosts = [1, 2]\nnormalize = true",
+            ",a,b\na,1,NA\nb,0,1",
+            "row 2, column 'b'",
+        ),
+        ("moves = 'absent.csv'", "", r"^arms.0.moves.file: cannot read \S+absent.csv: No such file[^\n]*$"),
         ("log = 'p.csv'", "from,to,cost\na,b,1", "never leaves .*'b'.*prior"),
     ],
 )

@@ -11,19 +11,18 @@ from jaxbandits.storage.data_files import DataFile
 from jaxbandits.studies.inputs import CsvFile
 
 
-def file_or(inline: Any) -> pydantic.PlainValidator:
-    """For a key that holds a file's name, a table `{ file = ... }`, or a value of the type `inline`."""
-
-    def validate(value: Any, info: pydantic.ValidationInfo) -> Any:
-        if isinstance(value, str) or (isinstance(value, dict) and "file" in value) or inline is CsvFile:
-            table = {"file": value} if isinstance(value, str) else value
-            return CsvFile.model_validate(table, context=info.context)
-        return pydantic.TypeAdapter(inline).validate_python(value)
-
-    return pydantic.PlainValidator(validate)
+def _file(value: Any, info: pydantic.ValidationInfo) -> CsvFile:
+    return CsvFile.model_validate({"file": value} if isinstance(value, str) else value, context=info.context)
 
 
-File = Annotated[CsvFile | None, file_or(CsvFile)]
+def _file_or_numbers(value: Any, info: pydantic.ValidationInfo) -> Any:
+    is_file = isinstance(value, str) or (isinstance(value, dict) and isinstance(value.get("file"), str))
+    return _file(value, info) if is_file else value
+
+
+# A file is given by its name, or as a table `{ file = ... }`.
+File = Annotated[CsvFile | None, pydantic.PlainValidator(_file)]
+FileOrNumbers = Annotated[Any, pydantic.PlainValidator(_file_or_numbers)]
 
 
 def labelled(value: Any, *, blank: float | None = None) -> Any:
@@ -40,7 +39,8 @@ def labelled(value: Any, *, blank: float | None = None) -> Any:
     if not is_matrix and (len(headings) != 1 or blank is not None):
         raise ValueError(
             f"{data.path} must have the same labels in its first column and its first row, after the corner; "
-            f"got rows {reprlib.repr(list(labels))} and columns {reprlib.repr(headings)}"
+            f"only rows have {reprlib.repr([x for x in labels if x not in headings])}, "
+            f"and only columns {reprlib.repr([x for x in headings if x not in labels])}"
         )
     rows = np.column_stack(_filled(data, headings, blank)).tolist()
     entries = [dict(zip(headings, row, strict=True)) if is_matrix else row[0] for row in rows]
@@ -72,6 +72,7 @@ def moves(file: CsvFile, *numbers: str, numbered: bool) -> tuple[list[Any], dict
 def _filled(data: DataFile, headings: list[str], blank: float | None) -> list[np.ndarray]:
     columns = data.numbers(headings)
     for heading, column in columns.items():
-        for place in np.flatnonzero(np.isnan(column) & (blank is None))[:1]:
+        allowed = np.array([blank is not None and not cell for cell in data.text(heading)], bool)
+        for place in np.flatnonzero(np.isnan(column) & ~allowed)[:1]:
             raise ValueError(f"row {list(data.rows)[place]}, column {heading!r} of {data.path} has no number")
     return [np.nan_to_num(column, nan=blank or 0) for column in columns.values()]

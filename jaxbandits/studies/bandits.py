@@ -8,7 +8,7 @@ import pydantic
 from jaxbandits import markov
 from jaxbandits.core.labels import check_names
 from jaxbandits.markov.labelled import aligned
-from jaxbandits.studies.bandit_files import File, file_or, labelled, moves
+from jaxbandits.studies.bandit_files import File, FileOrNumbers, labelled, moves
 from jaxbandits.studies.base import Count, Number, Section, Whole
 
 NonNegative = Annotated[Number, pydantic.Field(ge=0)]
@@ -22,9 +22,9 @@ class ArmTable(Section):
 
     name: str | None = None
     states: list[str] | None = None
-    transitions: Annotated[Any, file_or(Any)] = None
-    costs: Annotated[Any, file_or(Any)] = None
-    rewards: Annotated[Any, file_or(Any)] = None
+    transitions: FileOrNumbers = None
+    costs: FileOrNumbers = None
+    rewards: FileOrNumbers = None
     moves: File = None
     log: File = None
     prior: Literal["uniform"] | None = None
@@ -75,7 +75,7 @@ class BanditTable(Section):
     arms: list[ArmTable] = pydantic.Field(default_factory=list)
     wearing_machines: WearingMachines | None = None
     discount: Number
-    switching_cost: Annotated[Any, file_or(Any)] = 0
+    switching_cost: FileOrNumbers = 0
     horizon: Count | None = None
     _bandit: markov.Bandit = pydantic.PrivateAttr()
 
