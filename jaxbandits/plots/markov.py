@@ -55,10 +55,11 @@ def index_comparison(
     kinds = [tick.partition("(")[0] if against == "risk" else "" for tick in ticks]
     breaks = [i for i in range(1, len(kinds)) if kinds[i] != kinds[i - 1]]
     x, lines = np.insert(np.arange(len(ticks), dtype=float), breaks, np.nan), []
+    indices = [policy for policy in policies if not policy.endswith(FEES_IGNORED)]
     for policy, points in zip(policies, np.insert(estimates, breaks, np.nan, axis=1), strict=True):
         index = policy.removesuffix(FEES_IGNORED)
         hollow = {} if index == policy else {"linestyle": "--", "markerfacecolor": "white"}
-        lines.append(draw_estimate(ax, x, Estimate(*points.T), policies.index(index), **hollow))
+        lines.append(draw_estimate(ax, x, Estimate(*points.T), indices.index(index), **hollow))
     if against == "risk":
         labels = [re.sub(r"\(|, ", "\n", tick.removeprefix("Mean").rstrip(")")) for tick in ticks]
         ax.tick_params(axis="x", labelsize=7.5)

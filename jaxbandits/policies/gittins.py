@@ -71,7 +71,7 @@ def _remembered_bonuses(structure: Any, numbers: tuple, *problem: Any) -> np.nda
 
 def _bonuses(risk: RiskMeasure, *problem: Any) -> np.ndarray:
     if holds_users_code(risk):  # it may have been edited since the last run
-        return _scaled_bonuses(risk, *problem)
+        return _scaled_bonuses(jax.tree.map(np.array, risk), *problem)
     leaves, structure = jax.tree.flatten(risk)
     numbers = (np.asarray(leaf).tolist() for leaf in leaves)
     return _remembered_bonuses(structure, tuple(tuple(x) if np.ndim(x) else x for x in numbers), *problem)

@@ -38,7 +38,7 @@ def check_measure(risk: RiskMeasure) -> Table:
     risk.validate()
     name = f"{type(risk).__name__}.measure"
     with float64():
-        risk = jax.tree.map(lambda x: jnp.asarray(x, float) if eqx.is_inexact_array(x) else x, risk)
+        risk = jax.tree.map(lambda x: np.array(x, float) if eqx.is_inexact_array(x) else x, risk)
         for axiom, violations in _violations(risk, name).items():
             if not violations.max() <= _TOLERANCE:
                 raise ValueError(
