@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -120,6 +121,20 @@ def _over_instances(function: Callable[..., Any], backend: Backend) -> Callable[
     return jax.jit(jax.vmap(function, in_axes=(0, None)), compiler_options=backend.compiler_options)
 
 
+@functools.cache
+def _over_fees(function: Callable[..., Any], backend: Backend) -> Callable[..., Any]:
+    """The same for `Instances` whose fees have a further first axis, which results merge with the second.
+
+    What does not depend on the fees, such as the risks in RASI, is found once.
+    """
+    nested = jax.vmap(jax.vmap(function, in_axes=(0, None)), in_axes=(Instances(None, None, 0), None))  # type: ignore[arg-type]
+
+    def merged(instances: Instances, shared: Any) -> Any:
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), nested(instances, shared))
+
+    return jax.jit(merged, compiler_options=backend.compiler_options)
+
+
 def _neutral_table(instance: Instances, discount: Array) -> Array:
     bandit = instance.bandit(discount)
     return markov.index_policy(bandit, markov.bandit_indices(bandit))
@@ -146,7 +161,7 @@ def _assess(case: tuple, shared: tuple) -> markov.Assessment:
 
 
 def _assess_tables(instances: Instances, optimum: Any, tables: np.ndarray, shared: tuple) -> np.ndarray:
-    """[measure, policy, instance] for tables [policy, instance, ...].
+    """[measure, policy, fees x instances] for tables [policy, fees x instances, ...].
 
     Most tables are the optimal one or another policy's, so only the rest are evaluated.
     """
@@ -159,7 +174,12 @@ def _assess_tables(instances: Instances, optimum: Any, tables: np.ndarray, share
     size = count if current_backend().is_wide else -(-count // 8)
     for first in range(count, len(policies), size):
         policy, number = (x.take(range(first, first + size), mode="clip") for x in (policies, numbers))
-        problems = jax.tree.map(lambda x, number=number: x[number], (instances, optimum))
+        fee, instance = np.divmod(number, len(instances.costs))
+        arms = instances.transitions[instance], instances.costs[instance]
+        problems = (
+            Instances(*arms, instances.switching_costs[fee, instance]),
+            type(optimum)(*(x[number] for x in optimum)),
+        )
         found = _over_instances(_assess, current_backend())((*problems, every[policy, number]), shared)
         raise_if_failed(found.converged, f"an instance with discount {shared[0]}", found.gap.dtype)
         measures[:, policy, number] = [getattr(found, name) for name in _MEASURES]
@@ -190,36 +210,41 @@ def switching_work(
     check_memory(8 * (5 * np.prod(shape, dtype=float) + drawn), f"instances = {instances}", host_only=True)
     backend = current_backend()
     states = backend.block_bytes // _BYTES_OF_A_STATE if backend.is_wide else _STATES_IN_A_CALL
-    size = min(instances, max(1, states // example.joint_states))
+    most = max(1, states // (example.joint_states * len(switching_cost)))
+    size = math.ceil(instances / math.ceil(instances / most))
 
     @functools.lru_cache(maxsize=2)
-    def draw(s: int, c: int) -> Instances:
-        return random_instances(instances, sigma=sigma[s], switching_cost=switching_cost[c], **problem)
+    def draw(s: int) -> list[Instances]:
+        return [
+            random_instances(instances, sigma=sigma[s], switching_cost=c, **problem) for c in switching_cost
+        ]
 
     @functools.lru_cache(maxsize=2 * backend.workers)
-    def shared_by_risks(s: int, d: int, c: int, first: int) -> tuple[Instances, Array]:
-        chosen = Instances(*(x.take(range(first, first + size), axis=0, mode="clip") for x in draw(s, c)))
-        return chosen, _over_instances(_neutral_table, backend)(chosen, float(discount[d]))
+    def shared_by_risks(s: int, d: int, first: int) -> tuple[Instances, Array]:
+        numbers, by_fee = np.arange(first, first + size).clip(max=instances - 1), draw(s)
+        fees = np.stack([each.switching_costs[numbers] for each in by_fee])
+        chosen = Instances(by_fee[0].transitions[numbers], by_fee[0].costs[numbers], fees)
+        return chosen, _over_fees(_neutral_table, backend)(chosen, float(discount[d]))
 
     def assess(cell: tuple[int, ...], first: int) -> tuple[tuple[int, ...], int, np.ndarray]:
-        r, s, d, c = cell
-        (chosen, neutral), shared = shared_by_risks(s, d, c, first), (float(discount[d]), risks[r])
-        solve = _over_instances(_solve_with_lookahead if lookahead else _solve, backend)
+        r, s, d = cell
+        (chosen, neutral), shared = shared_by_risks(s, d, first), (float(discount[d]), risks[r])
+        solve = _over_fees(_solve_with_lookahead if lookahead else _solve, backend)
         optimum, tables, converged = jax.device_get(solve(chosen, shared))
         raise_if_failed(converged, f"an instance with discount {discount[d]}", optimum.value.dtype)
         stacked = np.stack([neutral if label == NEUTRAL else tables[label] for label in labels])
-        return cell, first, _assess_tables(chosen, optimum, stacked, shared)[..., : instances - first]
+        measures = _assess_tables(chosen, optimum, stacked, shared).reshape(
+            len(_MEASURES), len(labels), -1, size
+        )
+        return cell, first, measures.swapaxes(1, 2)[..., : instances - first]
 
     # Parts that share their instances are neighbours. Classes of measure take turns, so that workers
     # compile different programs at the start.
     turns = sorted(range(len(risks)), key=lambda r: sum(type(x) is type(risks[r]) for x in risks[:r]))
-    order = itertools.product(*(range(shape[axis]) for axis in (1, 3, 2)), range(0, instances, size), turns)
-    parts = [
-        Part.whole(
-            f"cell {(r, s, d, c)} from {first}", min(size, instances - first), assess, (r, s, d, c), first
-        )
-        for s, c, d, first, r in order
-    ]
+    parts = []
+    for s, d, first, r in itertools.product(*map(range, shape[1:3]), range(0, instances, size), turns):
+        count = min(size, instances - first) * len(switching_cost)
+        parts.append(Part.whole(f"cells {(r, s, d)} from {first}", count, assess, (r, s, d), first))
     settings = {"risks": describe(risks), "instances": instances} | problem
     return Work(parts, "instances", assemble_switching, {"axes": axes, "settings": settings})
 
@@ -231,7 +256,7 @@ def assemble_switching(
     results = np.empty(
         (len(_MEASURES), *map(len, plan["axes"].values()), plan["settings"]["instances"]), np.float32
     )
-    for (r, s, d, c), first, measures in parts:
-        results[:, r, s, d, c, :, first : first + measures.shape[-1]] = measures
+    for (r, s, d), first, measures in parts:
+        results[:, r, s, d, :, :, first : first + measures.shape[-1]] = measures
     arrays = dict(zip(_MEASURES, results, strict=True))
     return SwitchingResults(plan["axes"], settings=plan["settings"] | origin, **arrays)
