@@ -94,7 +94,7 @@ def test_links_resolve(page):
     [
         ("```python\nx = 0\n```\n1. Then\n   ```python\n   1 / x\n   ```", ZeroDivisionError, "zero"),
         ("```python\nprint(1)\n```\n```text output\n2\n```", AssertionError, "line 4"),
-        ("```toml\nkind = 'markov'\n```", ValueError, "arms is missing"),
+        ("```toml\nkind = 'markov'\n```", ValueError, "discount is missing"),
     ],
 )
 def test_a_wrong_example_is_caught(text, error, message, scratch, capsys):
