@@ -88,6 +88,17 @@ def test_indices_of_a_sparse_arm_with_one_long_row(risk):
     np.testing.assert_array_equal(free.stay, free.switch)
 
 
+@pytest.mark.parametrize("numbering", [np.arange(130), np.random.default_rng(0).permutation(130)])
+def test_indices_of_a_wearing_machine_in_any_numbering(numbering):
+    """With kappa = 0 they must be those of state elimination, which shares no step with the sweeps."""
+    origins, targets, *columns = wearing_moves(np.random.default_rng(0), 130)
+    arm = Arm.from_moves(numbering[origins], numbering[targets], *columns)
+    ours, expected = (
+        markov.retirement_indices(arm, 0.97, x, 3) for x in (MeanSemideviation(0), Expectation())
+    )
+    np.testing.assert_allclose(ours[:2], expected[:2], rtol=0, atol=1e-9)
+
+
 def test_a_slow_cycle_is_finished_by_newtons_method():
     """Sweeps alone would take 100,000 steps. Moves are sure, so every measure gives the Gittins index."""
     arm = Arm(np.roll(np.eye(24), 1, axis=1), np.random.default_rng(0).normal(size=24))

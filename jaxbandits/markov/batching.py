@@ -34,7 +34,7 @@ def lane_count(numbers_each: int, count: int) -> int:
     """How many of `count` problems on one arm to take at once. They share its numbers."""
     if current_backend().is_wide:
         return min(count, chunk_size(numbers_each))
-    return 8 * max(1, min(4, _CPU_NUMBERS // numbers_each, count // 8))
+    return 8 * max(1, min(4, _CPU_NUMBERS // 4 // numbers_each, count // 8))  # whole vectors, in the cache
 
 
 def side_by_side(numbers_each: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxbandits.markov.arm import Arm
 from jaxbandits.markov.batching import map_in_batches, side_by_side
@@ -109,22 +109,26 @@ class Chain(NamedTuple):
     def worst(self, values: Array) -> "Chain":
         return self.linearize(values)[1]
 
-    def blend(self, other: "Chain", share: Array) -> "Chain":
-        """With probabilities moved by `share` of the way to those of `other`."""
-        groups = tuple(
-            ours._replace(probabilities=(1 - share) * ours.probabilities + share * theirs.probabilities)
-            for ours, theirs in zip(self.groups, other.groups, strict=True)
-        )
-        return self._replace(groups=groups)
-
     def expected(self, values: Array) -> Array:
         """The discounted mean of `values` [n, instances] after one move."""
         means = [total(moves.probabilities * _ahead(moves, values, 0)) for moves in self.groups]
         return self.discount[None] * self._by_state(means, 0)
 
-    def pull(self, mass: Array) -> Array:
-        """The transpose of `expected`: where discounted mass is after one move."""
-        return jax.linear_transpose(self.expected, mass)(mass)[0]
+    def reach(self) -> Array:
+        """[n, 2]: the first state that each state can ever reach, and minus the last, for `lanes`.
+
+        Neither ever falls along a move, so x cannot reach a state for which either is lower. In a dense arm
+        every state counts as within reach.
+        """
+        if self.is_dense:
+            return jnp.zeros((self.size, 2), jnp.int32)
+
+        def spread(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            ahead = self._by_state([_ahead(moves, carry[0], 0).min(axis=0) for moves in self.groups], 0)
+            return jnp.minimum(carry[0], ahead), (ahead < carry[0]).any()
+
+        own = jnp.arange(self.size, dtype=jnp.int32)[:, None] * np.array([[1, -1]], np.int32)
+        return lax.while_loop(lambda carry: carry[1], spread, (own, jnp.bool_(True)))[0]
 
     def mean_costs(self) -> Array:
         """[n, instances]: the mean cost of a move from each state."""

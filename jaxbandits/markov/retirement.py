@@ -109,9 +109,14 @@ def _restart(state: Array, entry: Entry, backed_up: Array) -> tuple[Array, Array
     return backed_up + rate[None], rate
 
 
-def _relax(chain: Chain, state: Array, entry: Entry, values: Array, tolerance: float) -> Stopping:
-    """Kernel: repeat `_restart`, for as long as that is cheaper than Newton's method."""
+def _relax(
+    chain: Chain, state: Array, entry: Entry, values: Array, tolerance: float, matters: Any = True
+) -> Stopping:
+    """Kernel: repeat `_restart` until W settles where it `matters`, or Newton's method is cheaper."""
     cost_scale, budget = chain.cost_scale(), sweep_budget(chain, _LEAST_SWEEPS, factorisations=5)
+
+    def change(values: Array, before: Array) -> Array:
+        return magnitude(jnp.where(matters, values - before, 0))
 
     def settle(weights: list[Array], values: Array, residual: Array) -> Array:
         """Cheap sweeps under fixed distributions, while they move W by a fair part of `residual`."""
@@ -119,7 +124,7 @@ def _relax(chain: Chain, state: Array, entry: Entry, values: Array, tolerance: f
         def sweep(carry: tuple) -> tuple:
             count, before, _ = carry
             values, _ = _restart(state, entry, chain.backup_under(weights, _unless_retired(before)))
-            moving = (residual > 0) & (magnitude(values - before) > _SETTLED * residual)
+            moving = (residual > 0) & (change(values, before) > _SETTLED * residual)
             return count + 1, values, moving.any() & (count < _MOST_LINEAR_SWEEPS)
 
         return lax.while_loop(lambda carry: carry[2], sweep, (jnp.int32(1), values, (residual > 0).any()))[1]
@@ -129,7 +134,7 @@ def _relax(chain: Chain, state: Array, entry: Entry, values: Array, tolerance: f
         ahead = _unless_retired(before.values)
         backed_up, weights = chain.weigh(ahead) if chain.is_dear else (chain.backup(ahead), [])
         values, rate = _restart(state, entry, backed_up)
-        residual, level = magnitude(values - before.values), cost_scale + jnp.abs(rate)
+        residual, level = change(values, before.values), cost_scale + jnp.abs(rate)
         done = residual <= tolerance * level + 8 * epsilon(rate) * (level + magnitude(values))
         if chain.is_dear:
             values = settle(weights, values, jnp.where(done, 0, residual))
@@ -150,12 +155,14 @@ def _by_restarts(chain: Chain, entries: Entry) -> tuple[Array, Array]:
     width = lane_count(chain.num_moves, count)
     lanes = chain.lanes(width)
     fixed, fixed_entries = lax.stop_gradient((lanes, entries))
-    guess = _first_guess(fixed, fixed_entries)
+    guess, reach = _first_guess(fixed, fixed_entries), fixed.reach()
 
     @jax.checkpoint
     def solve(numbers: Array) -> tuple[Array, Array]:
         root, live = _root(fixed_entries, size, numbers), _root(entries, size, numbers)
-        found = _relax(fixed, *root, guess(*root)[0], error_limit(chain.discount) / 1000)
+        # An index depends only on the states ahead. In an arm that wears, those behind are the slow ones.
+        ahead = (reach[:, None] >= reach[root[0]][None]).all(axis=2)
+        found = _relax(fixed, *root, guess(*root)[0], error_limit(chain.discount) / 1000, ahead)
         values, rate, converged = _finish(fixed, found, *root)
 
         def residual(unknowns: Array) -> Array:
