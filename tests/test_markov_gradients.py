@@ -6,6 +6,8 @@ from jax.flatten_util import ravel_pytree
 
 from jaxbandits import markov
 from jaxbandits.markov import Arm, Bandit
+from jaxbandits.markov.batching import map_in_batches
+from jaxbandits.markov.fixed_points import implicit
 from jaxbandits.risk import Expectation, MeanAVaR, MeanSemideviation
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -105,3 +107,15 @@ def test_second_derivatives():
     first_and_second = jax.jit(jax.value_and_grad(slope))
     expected = (first_and_second(0.80001)[0] - first_and_second(0.79999)[0]) / 2e-5
     assert first_and_second(0.8)[1] == pytest.approx(float(expected), rel=1e-5)
+
+
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_second_derivatives_survive_a_loop_over_problems(most):
+    def root(square):
+        found = jax.lax.stop_gradient(jnp.sqrt(square))
+        return implicit(lambda x: x * x - square, found, lambda slope, y: y / slope(1.0))
+
+    def summed(square):
+        return map_in_batches(lambda factor: root(factor * square), jnp.ones(3), most).sum()
+
+    assert jax.grad(jax.grad(summed))(4.0) == pytest.approx(-3 / 32)

@@ -172,7 +172,7 @@ def test_the_simulated_mean_cost_is_the_risk_neutral_value():
     assert {(*line.get_xydata()[0], *line.get_xydata()[-1]) for line in lines} == {
         (min(c.min() for c in all_costs), 0, max(c.max() for c in all_costs), 1)
     }
-    with pytest.raises(ValueError, match="discounted_cost, switches, got 'regret'"):
+    with pytest.raises(ValueError, match="regret is undefined"):
         jb.plots.distribution(table, "regret")
 
 

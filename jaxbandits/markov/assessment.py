@@ -50,6 +50,9 @@ class Assessment(eqx.Module):
     def __iter__(self) -> Iterator[Array]:
         return iter((self.gap, self.absolute_gap, self.agreement, self.converged))
 
+    def __getitem__(self, position: Any) -> Any:
+        return tuple(self)[position]
+
 
 def check_indices(bandit: Bandit, indices: Sequence[Indices]) -> None:
     sizes = tuple(len(each.stay) for each in indices)

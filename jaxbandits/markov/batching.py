@@ -45,10 +45,12 @@ def side_by_side(numbers_each: int) -> int:
 def map_in_batches(function: Callable[[Any], Any], values: Any, most: int) -> Any:
     """`vmap` over the first axis, `most` at a time, so that memory stays near theirs."""
     count = len(jax.tree.leaves(values)[0])
-    if most == 1:
-        return lax.map(function, values)
     if count <= most:
         return jax.vmap(function)(values)
+    # Besides saving memory, this keeps second derivatives right: a bare loop drops implicit rules from them.
+    function = jax.checkpoint(function)
+    if most == 1:
+        return lax.map(function, values)
     filled = np.minimum(np.arange(count + -count % most), count - 1)  # a remainder would compile twice
     results = lax.map(function, jax.tree.map(lambda x: x[filled], values), batch_size=most)
     return jax.tree.map(lambda x: x[:count], results)
@@ -98,5 +100,4 @@ def _in_chunks(kernel: Callable[..., Any], arguments: Any, most: int) -> Any:
 
 def map_problems(function: Callable[[Array], Any], count: int, numbers_each: int) -> Any:
     """`vmap` over the numbers below `count`, a few at a time, so that memory stays near one problem's."""
-    most = chunk_size(numbers_each)
-    return map_in_batches(function if count <= most else jax.checkpoint(function), jnp.arange(count), most)
+    return map_in_batches(function, jnp.arange(count), chunk_size(numbers_each))
