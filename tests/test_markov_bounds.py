@@ -136,6 +136,12 @@ def test_float32_hides_no_gap():
     assert np.isnan(inside.agreement)
 
 
+def test_a_simulation_tells_apart_indices_that_float32_merges():
+    env = jb.envs.Markov(markov.Bandit([markov.Arm([[1]], [cost]) for cost in (1, 1 - 1e-9)], 0.9))
+    episodes = jb.rollout(env, jb.policies.MarkovIndex(), jax.random.key(0), horizon=5, repetitions=1)
+    assert episodes.pulls.tolist() == [[0, 5]]
+
+
 def test_bernoulli_indices_are_float64_by_default(with_x64):
     ours = markov.bernoulli_index(3e7 + 1, 1e7, 0.9)
     with with_x64():

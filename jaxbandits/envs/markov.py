@@ -58,12 +58,6 @@ class _Tables(NamedTuple):
     ends: Any  # the least and the greatest reward
 
 
-def stack_padded(arrays: Sequence[Array], fill: float) -> Array:
-    """Arrays for arms of unequal sizes, as one."""
-    xp, size = array_module(arrays), max(len(array) for array in arrays)
-    return xp.stack([xp.pad(array, (0, size - len(array)), constant_values=fill) for array in arrays])
-
-
 class Markov(Environment):
     """A `markov.Bandit`, dense or sparse, played from given states.
 
