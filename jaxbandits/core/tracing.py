@@ -76,10 +76,17 @@ def _constants(traced: Any) -> list[Any]:
 def depends_on(function: Callable[[Any], Any], argument: Any) -> bool:
     """Whether any operation leads from the argument to the result."""
     traced = jax.make_jaxpr(function)(argument).jaxpr
-    return any(_reached(traced, [True] * len(traced.invars)))
+    return any(_reached(traced, [True] * len(traced.invars), set()))
 
 
-def _reached(traced: Jaxpr, inputs: list[bool]) -> list[bool]:
+def operations_reached(function: Callable[[Any], Any], argument: Any) -> set[str]:
+    """The names of the primitives that the argument leads to."""
+    traced, names = jax.make_jaxpr(function)(argument).jaxpr, set()  # type: ignore[var-annotated]
+    _reached(traced, [True] * len(traced.invars), names)
+    return names
+
+
+def _reached(traced: Jaxpr, inputs: list[bool], names: set[str]) -> list[bool]:
     """For each output, whether a marked input leads to it. A loop or a branch passes on all that it takes."""
     marked = {variable for variable, mark in zip(traced.invars, inputs, strict=True) if mark}
 
@@ -89,8 +96,9 @@ def _reached(traced: Jaxpr, inputs: list[bool]) -> list[bool]:
     for equation in traced.eqns:
         taken = marks(equation.invars)
         if equation.primitive.name == "jit":
-            given = _reached(equation.params["jaxpr"].jaxpr, taken)
+            given = _reached(equation.params["jaxpr"].jaxpr, taken, names)
         else:
             given = [any(taken)] * len(equation.outvars)
+            names.update([equation.primitive.name] * any(taken))
         marked.update(itertools.compress(equation.outvars, given))
     return marks(traced.outvars)

@@ -17,6 +17,7 @@ from jaxbandits.engine.episodes import PLAYING, RUINED, Episodes
 from jaxbandits.engine.kernel import Kernel
 from jaxbandits.engine.rules import Rules, State
 from jaxbandits.engine.setup import Packed
+from jaxbandits.numerics.lanes import OverLanes
 from jaxbandits.runtime.backend import Backend
 
 
@@ -31,14 +32,15 @@ class Advanced(NamedTuple):
 def start(packed: Packed, numbers: Array, used: Array, mixed: bool) -> State:
     """Fresh episodes. `numbers` and `used` have shape [blocks, width]."""
 
-    def start_block(own: Packed | None, *episodes: Array) -> State:
-        rules = Rules((own or packed).unpack())
-        form = Kernel(rules, numbers.shape[1]).form()
-        return form.join(form(lambda each: rules.start(*each), episodes))
+    def fresh(packed: Packed, numbers: Array, used: Array) -> State:
+        rules, lanes = Rules(packed.unpack()), OverLanes(len(numbers), for_gpu=backend.is_wide)
+        return lanes(lambda each: rules.start(*each), (numbers, used))
 
-    return packed.unpack().backend.map(
-        lambda block: start_block(*block), (packed if mixed else None, numbers, used)
-    )
+    backend = packed.unpack().backend
+    if mixed:
+        return backend.map(lambda block: fresh(*block), (packed, numbers, used))
+    episodes = fresh(packed, numbers.ravel(), used.ravel())
+    return jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], *numbers.shape), -2, 0), episodes)
 
 
 def advance(packed: Packed, marks: Array, tray: State, rounds: Array, mixed: bool, paths: int) -> Advanced:

@@ -15,7 +15,7 @@ from jaxbandits.engine.episodes import BAD_CHOICE, BAD_REWARD, PLAYING, RUINED, 
 from jaxbandits.engine.player import Player
 from jaxbandits.engine.setup import Setup
 from jaxbandits.envs.probing import moving_parts, pay
-from jaxbandits.numerics.choice import largest, look_up
+from jaxbandits.numerics.choice import largest, look_up, with_row
 from jaxbandits.numerics.folds import total
 from jaxbandits.numerics.hints import stored
 from jaxbandits.numerics.total import Total
@@ -102,14 +102,15 @@ class Rules:
         """
         moving, step = moving_parts(self.env), self.step(state, round_)
         arm, moved, reward = stored(lambda: self._interact(state, step, moving, choose or self.player.choose))
-        env, pulled = eqx.combine(moved, state.env), jnp.arange(self.env.num_arms, dtype=jnp.int32) == arm
+        env = eqx.combine(moved, state.env)
         learner = jnp.maximum(arm, 0) if state.pulls is not None else arm
         after = State(
             state.number,
             jnp.minimum(arm, PLAYING),
             state.budget.add(reward, self.setup.units, where=arm >= 0),
-            None if state.pulls is None else state.pulls + pulled,
-            state.reward_sums and state.reward_sums.add(reward, where=pulled),
+            None if state.pulls is None else with_row(state.pulls, arm, lambda pulls, _: pulls + 1),
+            state.reward_sums
+            and with_row(state.reward_sums, arm, lambda paid, _: paid.add(reward, where=True)),
             state.moving and self._add_regret(state.moving, self.means(state.env), arm, env),
             env,
             self.player.learn(state.policy, learner, reward, step),

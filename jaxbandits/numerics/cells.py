@@ -50,7 +50,7 @@ class Cells:
 
 
 class _Twin(Cells):
-    """A small array that all lanes share, and that each works out too. Alone, it would take a kernel of its own."""
+    """A small array that all lanes share, and each works out too, or it would take its own kernel."""
 
     shared: Array
 

@@ -1,6 +1,7 @@
 """Policies that score each arm."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -11,10 +12,11 @@ from jax import Array, lax
 from jaxbandits.core.guards import array_from, first_state, method_name, next_state
 from jaxbandits.core.tracing import depends_on
 from jaxbandits.envs import Environment
-from jaxbandits.numerics.choice import choose, largest, look_up, padded
+from jaxbandits.numerics.choice import MOST_ROWS, choose, largest, look_up, padded, with_row
 from jaxbandits.numerics.folds import peak, total
 from jaxbandits.numerics.hints import quotient, stored
 from jaxbandits.numerics.random import BELOW_ONE
+from jaxbandits.numerics.ranking import Ranking
 from jaxbandits.numerics.total import Total
 from jaxbandits.policies.base import Policy
 from jaxbandits.policies.step import Step
@@ -48,17 +50,22 @@ class ArmStatistics(NamedTuple):
 
 
 class Records(NamedTuple):
-    """An index policy's state. All but `memory` has a first axis of arms."""
+    """An index policy's state. The first three have a first axis of arms."""
 
     pulls: Array
     successes: Total
     extra: Any
     memory: Any
+    ranking: Ranking | None = None  # of many arms, where a score changes only when its arm is pulled
 
     def statistics(self) -> ArmStatistics:
-        pulls, successes = self.pulls, self.successes.value
-        counts = (x.astype(jnp.float32) for x in (pulls, successes, pulls - successes))
-        return ArmStatistics(*counts, jnp.arange(len(pulls), dtype=jnp.int32), self.extra)  # type: ignore[call-arg]
+        return _statistics(self[:3], jnp.arange(len(self.pulls), dtype=jnp.int32))
+
+
+def _statistics(record: Any, position: Array) -> ArmStatistics:
+    pulls, (successes, _), extra = record
+    counts = (x.astype(jnp.float32) for x in (pulls, successes, pulls - successes))
+    return ArmStatistics(*counts, position, extra)  # type: ignore[call-arg]
 
 
 class Proposal(NamedTuple):
@@ -123,36 +130,43 @@ class IndexPolicy(Policy):
         def for_arms(leaf: Array) -> Array:
             return jnp.broadcast_to(leaf, (step.num_arms, *leaf.shape))
 
-        return Records(
+        records = Records(
             jnp.zeros(step.num_arms, jnp.int32),
             Total.starting_at(jnp.zeros(step.num_arms, jnp.int32 if step.terms.binary else jnp.float32)),
             jax.tree.map(for_arms, first_state(self.init_extra())),
             first_state(self.init_memory()),
         )
+        if step.num_arms <= MOST_ROWS or self.softmax or not _scores_stand_still(self, records, step):
+            return records
+        return records._replace(ranking=Ranking.of(propose(self, records, step).scores))
 
     def select(self, state: Records, step: Step) -> Array:
-        return draw(self, propose(self, state, step), step.uniform)
+        if state.ranking is None:
+            return draw(self, propose(self, state, step), step.uniform)
+        epsilon = _exploration(self, _informed(self, state, step))
+        return _explore_or(state.ranking.draw, epsilon, step.num_arms, step.uniform)
 
     def update(self, state: Records, arm: Array, reward: Array, step: Step) -> Records:
         """The records after `arm` paid `reward`. With a negative arm, only the memory may change."""
-        arms, pulled = state.statistics(), jnp.arange(step.num_arms, dtype=jnp.int32) == arm
-        step = _informed(self, state, step)
+        step, position = _informed(self, state, step), jnp.maximum(arm, 0)
 
-        def where_pulled(new: Array, old: Array) -> Array:
-            return jnp.where(jnp.expand_dims(pulled, range(1, old.ndim)), new, old)
+        def learn(record: Any, position: Array) -> Any:
+            pulls, successes, extra = record
+            learnt = self.update_extra(_statistics(record, position), reward, step)
+            successes = successes.add(reward.astype(successes.value.dtype), where=True)
+            return pulls + 1, successes, next_state(method_name(self, "update_extra"), learnt, extra)
 
-        def extra_of(record: ArmStatistics) -> Any:
-            extra = self.update_extra(record, reward, step)
-            return next_state(method_name(self, "update_extra"), extra, record.extra)
+        def record_in(records: Any) -> ArmStatistics:
+            return _statistics(jax.tree.map(lambda leaf: look_up(leaf, position), records), position)
 
-        record = jax.tree.map(lambda leaf: total(where_pulled(leaf, jnp.zeros_like(leaf))), arms)
-        memory = self.update_memory(record._replace(position=jnp.maximum(arm, 0)), reward, step)
-        return Records(
-            state.pulls + pulled,
-            state.successes.add(reward.astype(state.successes.value.dtype), where=pulled),
-            jax.tree.map(where_pulled, jax.vmap(extra_of)(arms), state.extra),
-            next_state(method_name(self, "update_memory"), memory, state.memory),
+        records, memory = (
+            with_row(state[:3], arm, learn),
+            self.update_memory(record_in(state[:3]), reward, step),
         )
+        ranking = state.ranking and state.ranking.changed(position, self.index(record_in(records), step))
+        return Records(
+            *records, next_state(method_name(self, "update_memory"), memory, state.memory), ranking
+        )  # type: ignore[call-arg]
 
     def chances(self, state: Records, step: Step) -> Array | None:
         """None where the scores are themselves drawn at random, as Thompson's are."""
@@ -181,6 +195,23 @@ def _informed(policy: IndexPolicy, records: Records, step: Step) -> Step:
     return step._replace(summary=policy.summarize(records.statistics(), step))
 
 
+def _scores_stand_still(policy: IndexPolicy, records: Records, step: Step) -> bool:
+    """Whether a score reads nothing that changes, besides its own arm's record."""
+    arm = jax.tree.map(lambda leaf: leaf[0], records.statistics())
+
+    def score(changing: Any) -> Array:
+        records, fields = changing
+        return policy.index(arm, _informed(policy, records, step._replace(**fields)))
+
+    fields = {name: getattr(step, name) for name in ("round", "budget", "random", "observation", "means")}
+    return not depends_on(score, (records, fields))
+
+
+def _exploration(policy: IndexPolicy, step: Step) -> Array | None:
+    epsilon = policy.exploration(step)
+    return None if epsilon is None else array_from(method_name(policy, "exploration"), epsilon)
+
+
 def propose(policy: IndexPolicy, records: Records, step: Step) -> Proposal:
     """The policy's own work for a round."""
     if type(policy).summarize is not IndexPolicy.summarize:
@@ -191,9 +222,7 @@ def propose(policy: IndexPolicy, records: Records, step: Step) -> Proposal:
     def index(arm: ArmStatistics) -> Array:
         return policy.index(arm, step._replace(random=step.random.child(arm.position)))
 
-    epsilon = policy.exploration(step)
-    epsilon = None if epsilon is None else array_from(method_name(policy, "exploration"), epsilon)
-    return Proposal(jax.vmap(index)(records.statistics()), epsilon)
+    return Proposal(jax.vmap(index)(records.statistics()), _exploration(policy, step))
 
 
 def _weights(policy: IndexPolicy, scores: Array, best: Array) -> Array:
@@ -226,10 +255,14 @@ def draw(policy: IndexPolicy, proposal: Proposal, uniform: Array) -> Array:
             return choose(weights, lambda weight: jnp.maximum(weight, 0), uniform)
         return choose(rows, lambda score: (score == best).astype(jnp.int32), uniform)
 
+    return _explore_or(greedy, epsilon, len(scores), uniform)
+
+
+def _explore_or(greedy: Callable[[Array], Array], epsilon: Array | None, arms: int, uniform: Array) -> Array:
     if epsilon is None:
         return greedy(uniform)
     # The draw that decides whether to explore leaves a fresh uniform in either case.
     explore = uniform < epsilon
     rest = jnp.where(explore, uniform, uniform - epsilon) / jnp.where(explore, epsilon, 1 - epsilon)
     rest = jnp.minimum(rest.astype(jnp.float32), BELOW_ONE)
-    return jnp.where(explore, (rest * len(scores)).astype(jnp.int32), greedy(rest))
+    return jnp.where(explore, (rest * arms).astype(jnp.int32), greedy(rest))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jaxbandits.core.tracing import depends_on
+from jaxbandits.core.tracing import depends_on, operations_reached
 from jaxbandits.engine.episodes import BAD_CHOICE
 from jaxbandits.engine.rollout import play_until_ruin
 from jaxbandits.engine.rules import Pull, Rules, State
@@ -110,6 +110,12 @@ def why_not_by_score(trial: Trial, free: Values) -> str | None:
         if not depends_on(slope, value):
             return f"the probabilities of its choices have no derivative in {name}"
     return None
+
+
+def may_jump(trial: Trial, free: Values) -> bool:
+    """Whether a field meets a threshold. `by_score` would miss a jump there, but a kink does no harm."""
+    reached = operations_reached(lambda free: _propose(*_second_round(trial, free), jnp.int32(1)), free)
+    return bool(reached & {"lt", "le", "gt", "ge", "floor", "ceil", "round", "sign", "argmax", "argmin"})
 
 
 def _propose(rules: Rules, state: State, round_: Array) -> Proposal:

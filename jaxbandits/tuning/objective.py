@@ -17,7 +17,7 @@ from jaxbandits.engine.setup import MAX_HORIZON, Packed
 from jaxbandits.envs import Environment
 from jaxbandits.policies import Policy
 from jaxbandits.runtime.machine import check_memory
-from jaxbandits.tuning.estimators import Trial, by_score, by_smoothing, why_not_by_score
+from jaxbandits.tuning.estimators import Trial, by_score, by_smoothing, may_jump, why_not_by_score
 from jaxbandits.tuning.fields import Fields, Values, count, leaves_by_name
 from jaxbandits.tuning.losses import Goal, Loss
 
@@ -103,7 +103,7 @@ class Objective(eqx.Module):
         self.check(policy, key, count(free))
         run = self._run(policy, fields, key)
         obstacle = self.estimator == "smoothing" or why_not_by_score(run, free)
-        if not obstacle:
+        if not obstacle and (self.estimator == "score" or not may_jump(run, free)):
             return Slope(*by_score(run, free), "score")
         if self.estimator == "score":
             raise ValueError(f"the score estimator cannot serve {type(policy).__name__}: {obstacle}")
