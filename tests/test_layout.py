@@ -38,7 +38,7 @@ def test_one_place_knows_the_backends():
         for path in PACKAGE.rglob("*.py")
         if re.search(r'default_backend|[=!]= "[cg]pu"', path.read_text())
     ]
-    assert sorted(knowing) == ["backend.py", "machine.py"]
+    assert sorted(knowing) == ["backend.py", "cli.py", "machine.py"]  # the last two start JAX on a device
 
 
 @pytest.mark.parametrize("name", [name for name, value in PUBLIC.items() if not inspect.ismodule(value)])

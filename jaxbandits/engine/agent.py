@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxbandits.core.labels import Names
-from jaxbandits.core.modules import describe
+from jaxbandits.core.modules import describe, label_of
 from jaxbandits.core.ranges import Range, check_count
 from jaxbandits.core.tracing import depends_on, is_traced
 from jaxbandits.engine.budget import Budget
@@ -47,7 +46,7 @@ class AgentState(NamedTuple):
     episode: Array
 
 
-class Agent(eqx.Module):
+class Agent:
     """A policy that makes one decision at a time. Its methods are pure: they work in a loop and under `jit`.
 
     It chooses and learns with the engine's own code, so the same rewards and key give the same choices.
@@ -69,12 +68,6 @@ class Agent(eqx.Module):
     >>> agent.arm_names[agent.select(state)]
     'new'
     """
-
-    policy: Policy
-    arms: LiveArms
-    horizon: int | None = eqx.field(static=True)
-    _packed: Packed = eqx.field(repr=False)
-    _plans: bool = eqx.field(static=True, repr=False)
 
     def __init__(
         self,
@@ -99,6 +92,9 @@ class Agent(eqx.Module):
             raise ValueError(
                 f"{type(policy).__name__} plans for the number of decisions; give the agent a horizon"
             )
+
+    def __repr__(self) -> str:
+        return f"Agent({label_of(self.policy)}, {self.arms.names or self.arms.num_arms})"
 
     @property
     def arm_names(self) -> Names:

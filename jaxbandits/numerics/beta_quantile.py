@@ -39,9 +39,14 @@ def _coefficients() -> np.ndarray:
 
 
 def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
-    """The x with P(Beta(a, b) > x) = `tail`, for a, b >= 1 and tail in [1e-10, 0.5]; NaN outside that.
+    """The x with P(Beta(a, b) > x) = `tail`.
 
-    It takes the tail because float32 cannot hold a level such as 1 - 1e-7.
+    Args:
+        a, b: the shapes, 1 or more. All three arguments broadcast.
+        tail: in [1e-10, 0.5]. It takes the tail because float32 cannot hold a level such as 1 - 1e-7.
+
+    Returns:
+        An array of their shape; NaN where an argument is out of range.
 
     >>> print(f"{beta_upper_quantile(1.0, 11.0, 0.01):.4f}")
     0.3421

@@ -12,6 +12,13 @@ def kl_upper_bound(mean: Array, level: Array) -> Array:
     In y = ln((1 - mean) / (1 - q)) the divergence is convex and nearly linear far out. A guess that is
     right at both ends then needs one Halley step to reach float32 accuracy.
 
+    Args:
+        mean: in [0, 1], of any shape.
+        level: 0 or more, in nats. It broadcasts against `mean`.
+
+    Returns:
+        An array of that shape, from `mean` to 1.
+
     >>> print(f"{kl_upper_bound(0.0, jnp.log(100) / 10):.5f}")
     0.36904
     """

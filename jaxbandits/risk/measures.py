@@ -14,7 +14,10 @@ _MOST_COMPARED = 16  # outcomes ranked by comparing all pairs; more are bisected
 
 
 class Expectation(RiskMeasure):
-    """E Z: no aversion to risk."""
+    """E Z: no aversion to risk.
+
+    It takes no arguments.
+    """
 
     broadcasts = True
 
