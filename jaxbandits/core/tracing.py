@@ -63,6 +63,14 @@ def inner_jaxprs(equation: JaxprEqn) -> list[Any]:
     return [each for each in held if isinstance(each, Jaxpr | ClosedJaxpr)]
 
 
+def primitives_in(traced: Any) -> set[str]:
+    """The names of those in a jaxpr, and in all that it calls."""
+    names = {equation.primitive.name for equation in traced.eqns}
+    return names.union(
+        *(primitives_in(inner) for equation in traced.eqns for inner in inner_jaxprs(equation))
+    )
+
+
 def _constants(traced: Any) -> list[Any]:
     """Those of a jaxpr and of all that it calls. Its text leaves out arrays."""
     found = list(traced.consts) if isinstance(traced, ClosedJaxpr) else []

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxbandits.engine.rules import Rules
 from jaxbandits.numerics.cells import OverCells, count_operations
 from jaxbandits.numerics.lanes import OverLanes
+from jaxbandits.numerics.one_kernel import as_one_kernel
 
 Round = Callable[[Any, Array], tuple[Any, Any]]  # from one episode's carry and the round, as in a scan
 
@@ -31,19 +32,17 @@ class Kernel:
                 sum(leaf.size for leaf in jax.tree.leaves(state)), operations
             )
 
-    def form(self, round_: Array | None = None) -> OverLanes:
-        """Give the round where it is a loop's counter, so that a CPU can store what the rules ask it to."""
-        if self.trip:
-            return OverCells(self.width)
-        if self.backend.is_wide or round_ is None:
-            return OverLanes(self.width, for_gpu=self.backend.is_wide)
-        return OverLanes(self.width, keep=self.backend.keeper(round_))
+    def form(self) -> OverLanes:
+        """How to call a function of one episode outside the loop over rounds."""
+        return OverCells(self.width) if self.trip else OverLanes(self.width, for_gpu=self.backend.is_wide)
 
     def read(self, function: Callable[[Any], Any], carry: Any) -> Any:
         """`function` of each episode of a carry that `form().split` made, as plain arrays."""
         return self.form().join(self.form()(function, carry))
 
-    def _trip(self, play: Round, loop: tuple[Any, ...], stop: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    def _trip(
+        self, play: Round, loop: tuple[Any, ...], stop: Any, one_kernel: bool = False
+    ) -> tuple[tuple[Any, ...], list[Any]]:
         """From the round, its copies and a carry to the next ones. Rounds from `stop` on change nothing."""
         first, copies, carry = loop
 
@@ -57,7 +56,10 @@ class Kernel:
             return carry, outputs
 
         if not self.trip:
-            carry, outputs = self.form(first)(lambda carry: rounds(carry, first), carry)
+            wide = self.backend.is_wide
+            keep = None if wide else self.backend.keeper(first)
+            lanes = OverLanes(self.width, keep=keep, for_gpu=wide, one_kernel=one_kernel)
+            carry, outputs = lanes(lambda carry: rounds(carry, first), carry)
             return (first + 1, None, carry), outputs
         form = OverCells(self.width)
         carry, outputs = form(lambda both: rounds(*both), (carry, form.counter(first, copies)))
@@ -66,13 +68,22 @@ class Kernel:
     def _loop(self, first: Array, carry: Any) -> tuple[Any, ...]:
         return first, jnp.full(self.width, first) if self.trip else None, carry
 
-    def repeat(self, play: Round, carry: Any, first: Array, stop: Array) -> Any:
-        """The rounds from `first` up to `stop`, on a carry that `form().split` made."""
+    def repeat(self, play: Round, carry: Any, first: Array, stop: Any, *, derivatives: bool = False) -> Any:
+        """The rounds from `first` up to `stop`, on a carry that `form().split` made.
 
-        def trip(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-            return self._trip(lambda carry, round_: (play(carry, round_)[0], None), loop, stop)[0]
+        With `derivatives`, it can be differentiated in forward mode.
+        """
 
-        return lax.while_loop(lambda loop: loop[0] < stop, trip, self._loop(first, carry))[-1]
+        def trips(loop: tuple[Any, ...], one_kernel: bool = False) -> Any:
+            def trip(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+                return self._trip(lambda *given: (play(*given)[0], None), loop, stop, one_kernel)[0]
+
+            return lax.while_loop(lambda loop: loop[0] < stop, trip, loop)[-1]
+
+        loop, after = self._loop(first, carry), None
+        if not self.backend.is_wide and not derivatives:
+            after = as_one_kernel(functools.partial(trips, one_kernel=True), loop)
+        return trips(loop) if after is None else after
 
     def scan(self, play: Round, carry: Any, horizon: int) -> tuple[Any, Any]:
         """All the rounds, in a loop of known length. Their outputs gain a first axis of rounds."""

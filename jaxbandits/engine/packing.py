@@ -127,7 +127,4 @@ def widest_block(packed: Packed) -> int:
 
 def block_width(packed: Packed, repetitions: int) -> int:
     """A width from a short ladder, so that a new number of repetitions seldom compiles anything."""
-    width = LANES
-    while width < repetitions:
-        width *= packed.unpack().backend.width_ratio
-    return min(width, widest_block(packed))
+    return min(packed.unpack().backend.width_for(repetitions), widest_block(packed))

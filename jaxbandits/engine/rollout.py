@@ -64,7 +64,9 @@ def rollout(
         repetitions * (3 * facts_of(packed).state_bytes + 24 * horizon * trajectory),
         f"a rollout with repetitions = {repetitions}, horizon = {horizon} and {env.num_arms} arms",
     )
-    episodes, status = _to_horizon(packed, horizon, repetitions, block_width(packed, repetitions), trajectory)
+    episodes, status = _to_horizon(
+        packed, horizon, repetitions, block_width(packed, repetitions), trajectory, smooth
+    )
     if not is_traced(status):
         raise_failure(env, policy, status, episodes.pulls)
     if smooth and is_traced(env) and env.support is not None:
@@ -111,8 +113,10 @@ def _public(tree: Any, repetitions: int) -> Any:
     return jax.tree.map(lambda array: jnp.moveaxis(array[..., :repetitions], -1, 0), tree)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4))
-def _to_horizon(packed: Packed, horizon: int, repetitions: int, width: int, trajectory: bool) -> Any:
+@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4, 5))
+def _to_horizon(
+    packed: Packed, horizon: int, repetitions: int, width: int, trajectory: bool, smooth: bool
+) -> Any:
     rules = Rules(packed.unpack())
     kernel = Kernel(rules, width)
 
@@ -122,7 +126,10 @@ def _to_horizon(packed: Packed, horizon: int, repetitions: int, width: int, traj
 
     def play_block(numbers: Array) -> Any:
         state = kernel.form()(lambda number: rules.start(number, number < repetitions), numbers)
-        state, pulls = kernel.scan(play, state, horizon)
+        if trajectory or smooth or kernel.backend.is_wide:
+            state, pulls = kernel.scan(play, state, horizon)
+        else:
+            state, pulls = kernel.repeat(play, state, jnp.int32(0), horizon), None
         episodes, status = kernel.read(lambda state: rules.results(state, jnp.int32(horizon)), state)
         return episodes._replace(trajectory=pulls), status
 
@@ -138,11 +145,12 @@ def play_until_ruin(
 ) -> tuple[Episodes, Any]:
     """The episodes of `rollout`, and the sum of `play_round`'s numbers over each one's pulls.
 
-    The horizon may be traced, and ruined episodes are set aside, so it has forward derivatives only.
+    The horizon may be traced, and ruined episodes are set aside. With a `play_round`, it has forward derivatives.
     """
     rules, width = Rules(packed.unpack(), luck_by_pull=luck_by_pull), block_width(packed, repetitions)
     kernel, horizon, numbers = Kernel(rules, width), rules.setup.horizon, _numbers(repetitions, width)
     regroups, everyone = rules.has_ruin and len(numbers) > width, OverLanes(len(numbers))
+    form, tallied = kernel.form(), play_round is not _plain_round
 
     def play(carry: tuple[State, Any], round_: Array) -> tuple[tuple[State, Any], None]:
         after, pull, new = play_round(rules, carry[0], round_)
@@ -158,7 +166,7 @@ def play_until_ruin(
                 if kernel.backend.is_wide
                 else jnp.where(rules.is_live(carry[0].stop).any(), *rounds[::-1])
             )
-            return kernel.form().join(kernel.repeat(play, kernel.form().split(carry), rounds[0], stop))
+            return form.join(kernel.repeat(play, form.split(carry), rounds[0], stop, derivatives=tallied))
 
         carry = map_blocks(play_block, carry, width)
         return _sorted(carry, ~rules.is_live(carry[0].stop)) if regroups else carry, None

@@ -16,18 +16,10 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from jaxbandits.core.tracing import inner_jaxprs
-from jaxbandits.numerics.lanes import Lanes, OverLanes, bind, is_elementwise
+from jaxbandits.numerics.equations import UPDATES, bind, fold_for, is_elementwise, sets_one_row
+from jaxbandits.numerics.lanes import Lanes, OverLanes
 
 _MOST_CELLS, _MOST_TWINS = 256, 32
-_FOLDS = {
-    "sum": lax.add,
-    "prod": lax.mul,
-    "max": lax.max,
-    "min": lax.min,
-    "and": lax.bitwise_and,
-    "or": lax.bitwise_or,
-}
-_UPDATES = {"scatter": lambda old, new: new, "scatter-add": lax.add, "scatter-mul": lax.mul}
 
 
 @jax.tree_util.register_pytree_node_class
@@ -164,15 +156,13 @@ def _rule_for(equation: JaxprEqn) -> Callable[..., list[np.ndarray]] | None:
     name, params = equation.primitive.name, equation.params
     if is_elementwise(equation):
         return lambda equation, *tables: [_each(functools.partial(bind, equation), *tables)]
-    if name.startswith("reduce_") and (fold := _FOLDS.get(name.removeprefix("reduce_"))):
-        return lambda _, table: [_along(functools.partial(functools.reduce, fold), table, params["axes"])]
-    if name in ("argmax", "argmin"):
-        return _position_of_extreme
+    if fold := fold_for(equation):
+        return lambda _, table: [_along(fold, table, params["axes"])]
     if name in _MOVES and params.get("dimensions" if name == "reshape" else "") is None:
         return lambda equation, *tables: _MOVES[name](equation.outvars[0].aval.shape, params, *tables)
     if name == "dynamic_slice":
         return _dynamic_slice
-    if name in _UPDATES and _sets_one_row(equation):
+    if sets_one_row(equation):
         return _update_row
     return None
 
@@ -202,19 +192,6 @@ _MOVES: dict[str, Any] = {
 }
 
 
-def _position_of_extreme(equation: JaxprEqn, table: np.ndarray) -> list[np.ndarray]:
-    beats = lax.gt if equation.primitive.name == "argmax" else lax.lt
-
-    def find(cells: list[Array]) -> Array:
-        best, position = cells[0], jnp.zeros(cells[0].shape, equation.params["index_dtype"])
-        for i, cell in enumerate(cells[1:], 1):
-            better = beats(cell, best) | ((cell != cell) & (best == best))  # the first NaN wins, as in NumPy
-            best, position = jnp.where(better, cell, best), jnp.where(better, i, position)
-        return position
-
-    return [_along(find, table, equation.params["axes"])]
-
-
 def _dynamic_slice(equation: JaxprEqn, table: np.ndarray, *starts: np.ndarray) -> list[np.ndarray]:
     for axis, (start, size) in enumerate(zip(starts, equation.params["slice_sizes"], strict=True)):
         chosen = table.take(range(size), axis)
@@ -225,17 +202,8 @@ def _dynamic_slice(equation: JaxprEqn, table: np.ndarray, *starts: np.ndarray) -
     return [table]
 
 
-def _sets_one_row(equation: JaxprEqn) -> bool:
-    """Whether it is `array.at[i]` with one integer, which does nothing where that is out of range."""
-    operand, indices, updates = (each.aval.shape for each in equation.invars)  # type: ignore[attr-defined]
-    numbers = equation.params["dimension_numbers"]
-    leading = numbers.scatter_dims_to_operand_dims == numbers.inserted_window_dims == (0,)
-    clipped = equation.params["mode"] == lax.GatherScatterMode.CLIP
-    return leading and indices == (1,) and updates == operand[1:] and not clipped
-
-
 def _update_row(
     equation: JaxprEqn, table: np.ndarray, index: np.ndarray, updates: np.ndarray
 ) -> list[np.ndarray]:
     here = Cells([index.item() == i for i in range(len(table))], (len(table), *[1] * updates.ndim)).table
-    return [_each(lax.select, here, _each(_UPDATES[equation.primitive.name], table, updates), table)]
+    return [_each(lax.select, here, _each(UPDATES[equation.primitive.name], table, updates), table)]

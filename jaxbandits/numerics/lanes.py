@@ -6,6 +6,7 @@ operation is repeated over the last axis. One that has no rule below goes throug
 """
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,18 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from jaxbandits.core.tracing import inner_jaxprs
+from jaxbandits.numerics.equations import UPDATES, as_function, bind, fold_for, is_elementwise, sets_one_row
 from jaxbandits.numerics.hints import QUOTIENT, STORED, TRUE_ON_A_GPU
 from jaxbandits.runtime.backend import Keep
 
-ELEMENTWISE = frozenset(
-    """abs add add_any and atan2 ceil clamp clz complex convert_element_type copy cos div eq erf erf_inv erfc
-    exp exp2 expm1 floor ge gt imag integer_pow is_finite le lgamma log log1p logistic lt max min mul ne neg
-    not or population_count pow real rem round rsqrt select_n shift_left shift_right_arithmetic
-    shift_right_logical sign sin sqrt square stop_gradient sub tan tanh xor""".split()  # noqa: SIM905
-)
+_MOST_ROWS = 40  # that are spelt out, so that the work on them is elementwise
 
 
 @dataclasses.dataclass
@@ -34,27 +30,19 @@ class Lanes:
     array: Array
 
 
-def is_elementwise(equation: JaxprEqn) -> bool:
-    if (name := equation.primitive.name) == "bitcast_convert_type":
-        return bool(equation.invars[0].aval.shape == equation.outvars[0].aval.shape)  # type: ignore[attr-defined]
-    return name in ELEMENTWISE
-
-
-def bind(equation: JaxprEqn, *operands: Any, **changed: Any) -> Any:
-    """The equation's primitive, which holds no jaxpr, on other operands."""
-    return equation.primitive.bind(*operands, **equation.params | changed)
-
-
 class OverLanes:
     """Evaluates jaxprs on `width` lanes.
 
     Args:
         keep: how to store a result once, where `hints.stored` asks for it.
         for_gpu: whether to follow the hints for a GPU.
+        one_kernel: whether the result goes to `as_one_kernel`, where a loop is cheap and a scatter impossible.
     """
 
-    def __init__(self, width: int, *, keep: Keep | None = None, for_gpu: bool = False) -> None:
-        self.width, self.keep, self.for_gpu = width, keep, for_gpu
+    def __init__(
+        self, width: int, *, keep: Keep | None = None, for_gpu: bool = False, one_kernel: bool = False
+    ) -> None:
+        self.width, self.keep, self.for_gpu, self.one_kernel = width, keep, for_gpu, one_kernel
 
     def split(self, tree: Any) -> Any:
         """Arrays with a last axis of lanes, in the form that a call takes and returns."""
@@ -114,10 +102,10 @@ class OverLanes:
         """One equation's results."""
         varying = [isinstance(each, Lanes) for each in operands]
         if not any(varying):
-            return _as_function(equation, within)(*operands)
+            return as_function(equation, within)(*operands)
         results = self._by_rule(equation, operands)
         if results is None:
-            batched = jax.vmap(_as_function(equation, within), [-1 if each else None for each in varying], -1)
+            batched = jax.vmap(as_function(equation, within), [-1 if each else None for each in varying], -1)
             results = batched(*(each.array if isinstance(each, Lanes) else each for each in operands))
         return list(map(Lanes, results))
 
@@ -145,6 +133,13 @@ class OverLanes:
             return [bind(equation, *map(self.array, operands))]
         if name == "stack":
             return [jnp.stack(list(map(self.array, operands)), params["axis"])]
+        if (fold := fold_for(equation)) and 0 < math.prod(
+            operands[0].array.shape[i] for i in params["axes"]
+        ) <= _MOST_ROWS:
+            rows = jnp.moveaxis(operands[0].array, params["axes"], range(len(params["axes"])))
+            return [fold(list(rows.reshape(-1, *shape)))]
+        if sets_one_row(equation) and (self.one_kernel or shape[0] <= _MOST_ROWS):
+            return [self._update_row(UPDATES[name], *operands)]
         if name.startswith("scatter") and not params["dimension_numbers"].operand_batching_dims:
             return [self._scatter(equation, *map(self.array, operands))]
         return None
@@ -157,6 +152,29 @@ class OverLanes:
             else range(np.ndim(array))
         )
         return lax.broadcast_in_dim(array, shape, axes)
+
+    def _update_row(self, combine: Callable[..., Array], table: Any, index: Any, updates: Any) -> Array:
+        rows, new = self.array(table), self.array(updates)[None]
+
+        def update(rows: Array, row: Array, lane: Any, new: Array) -> Array:
+            start = row, *[jnp.zeros_like(row)] * (rows.ndim - 2), jnp.asarray(lane, row.dtype)
+            old = lax.dynamic_slice(rows, start, new.shape, allow_negative_indices=False)
+            new = jnp.where((row >= 0) & (row < len(rows)), combine(old, new), old)
+            return lax.dynamic_update_slice(rows, new, start, allow_negative_indices=False)
+
+        def update_lane(lane: Array, rows: Array) -> Array:
+            row, own = (
+                lax.dynamic_slice_in_dim(x, lane, 1, -1, allow_negative_indices=False)
+                for x in (index.array, new)
+            )
+            return update(rows, row[0, 0], lane, own)
+
+        if not isinstance(index, Lanes):
+            return update(rows, jnp.asarray(index)[0], 0, new)
+        if len(rows) > _MOST_ROWS:
+            return lax.fori_loop(0, self.width, update_lane, rows)
+        here = lax.broadcasted_iota(index.array.dtype, rows.shape, 0) == index.array[0]
+        return jnp.where(here, combine(rows, jnp.broadcast_to(new, rows.shape)), rows)
 
     def _scatter(self, equation: JaxprEqn, operand: Array, indices: Array, updates: Array) -> Array:
         """The lane becomes one more index, so that the operand is updated where it lies."""
@@ -186,20 +204,6 @@ class OverLanes:
             **{name: params[name] for name in ("length", "reverse", "unroll")},
         )
         return [*carry, *outputs]
-
-
-def _as_function(equation: JaxprEqn, within: ClosedJaxpr) -> Callable[..., list[Any]]:
-    if not inner_jaxprs(equation):
-        if equation.primitive.multiple_results:
-            return lambda *operands: bind(equation, *operands)
-        return lambda *operands: [bind(equation, *operands)]
-    # JAX knows how to call its own loops and custom derivatives, so this one becomes a jaxpr by itself.
-    taken = list(dict.fromkeys(each for each in equation.invars if not isinstance(each, Literal)))
-    alone = within.jaxpr.replace(
-        constvars=[], invars=taken, outvars=equation.outvars, eqns=[equation], effects=equation.effects
-    )
-    positions = [next(i for i, each in enumerate(equation.invars) if each is variable) for variable in taken]
-    return lambda *operands: jaxpr_as_fun(ClosedJaxpr(alone, []))(*(operands[i] for i in positions))
 
 
 def _corrected_quotient(numerator: Array, denominator: Array) -> Array:

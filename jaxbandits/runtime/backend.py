@@ -41,10 +41,11 @@ class Backend(NamedTuple):
         """Episodes: enough to hide a round's fixed cost. The largest GPUs run about 2^18 threads at once."""
         return 2**18 if self.is_wide else 128
 
-    @property
-    def width_ratio(self) -> int:
-        """Between the widths that blocks can have. Each is compiled anew, and a GPU pays for every lane."""
-        return 2 if self.is_wide else 4
+    def width_for(self, episodes: int) -> int:
+        """A block's width. Few episodes still make several blocks on a CPU, for several cores."""
+        if self.is_wide:
+            return max(32, 1 << (episodes - 1).bit_length())
+        return 32 if episodes <= 64 else 64 if episodes <= 512 else 128
 
     @property
     def part_blocks(self) -> int:
@@ -88,7 +89,10 @@ class Backend(NamedTuple):
         """For a program that a worker runs. Only an outermost `jit` takes options."""
         if self.platform == "cpu":
             # Each core has work of its own, so splitting a kernel across the cores only adds waiting.
-            return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+            return {
+                "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+                "xla_cpu_prefer_vector_width": 512,
+            }
         if self.platform != "gpu":
             return {}
         return {
