@@ -87,7 +87,6 @@ THREE = jb.envs.Gambler([0.45, 0.5, 0.6], 4)
     ids=lambda each: type(each).__name__,
 )
 def test_the_gpus_form_gives_the_cpus_episodes(env, policy, monkeypatch):
-    """`experiments/benchmarks/forms.py` does this for every policy."""
     sizes = {"horizon": 203, "repetitions": 64}
     expected = jb.simulate(env, policy, **sizes)
     monkeypatch.setattr(backend, "_platform", lambda: "gpu")

@@ -14,7 +14,6 @@ import pytest
 import jaxbandits as jb
 from jaxbandits.engine import programs
 from jaxbandits.engine.curves import MAX_MARKS
-from jaxbandits.engine.loop import Loop
 from jaxbandits.engine.scheduling import Planner
 from jaxbandits.runs import switching
 from jaxbandits.runtime import backend
@@ -24,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "experiments/benchmarks"))
 import gpu
 import gpu_examples
 
-MARKS, SPAN = np.zeros(MAX_MARKS, np.int32), np.zeros(2, np.int32)
+MARKS, SPAN = np.zeros(MAX_MARKS, np.int32), np.zeros(4, np.int32)
 GAMBLER, UCB1 = jb.envs.Gambler([0.4, 0.6], 5), jb.policies.UCB1()
 OTHER_ENVS = {
     "many arms": lambda: jb.envs.Bernoulli([0.5] * 100),
@@ -51,12 +50,14 @@ def for_cuda(function, *arguments):
     return text
 
 
-def programs_for_cuda(packed):
+def programs_for_cuda(packed, blocks=1):
     def both_programs(packed):
         tray = programs.start(
-            packed, jnp.arange(256, dtype=jnp.uint32)[None], jnp.ones((1, 256), bool), False
+            packed, jnp.zeros((blocks, 32), jnp.uint32), jnp.ones((blocks, 32), bool), blocks > 1
         )
-        return programs.advance(packed, jnp.asarray(MARKS), tray, SPAN, False, 256)
+        return programs.advance(
+            packed, jnp.asarray(MARKS), tray, SPAN, programs.blank_notes(32, 32), blocks > 1
+        )
 
     return for_cuda(both_programs, packed)
 
@@ -71,8 +72,14 @@ def packed_for_gpu(env, policy):
 
 
 @pytest.mark.parametrize("name", gpu_examples.policy_names())
-def test_every_policy(name):
-    programs_for_cuda(packed_for_gpu(*gpu_examples.example(name)))
+def test_every_policy_lowers_and_gives_the_cpus_episodes(name, monkeypatch):
+    monkeypatch.setattr(gpu_examples, "P", np.array([0.45, 0.55]))
+    (env, policy), sizes = gpu_examples.example(name, budget=4), {"horizon": 37, "repetitions": 32}
+    expected, prepared = jb.simulate(env, policy, **sizes), policy.prepare(env, 37)
+    monkeypatch.setattr(backend, "_platform", lambda: "gpu")
+    monkeypatch.setattr(type(policy), "prepare", lambda *_: prepared)
+    np.testing.assert_array_equal(jb.simulate(env, policy, **sizes).pulls, expected.pulls)
+    programs_for_cuda(packed_for_gpu(env, policy))
 
 
 @pytest.mark.parametrize("name", OTHER_ENVS)
@@ -82,10 +89,10 @@ def test_other_environments(name):
 
 def test_a_round_has_no_branch_for_the_host_to_decide(as_on_gpu):
     job = Planner(repetitions=1, seed=0).job(GAMBLER, UCB1, 20)
-    mixed = Loop([job], range(1), 4, mixed=True)
+    cells = jax.tree.map(lambda x: jnp.stack([x] * 4), job.packed)
     texts = [
         programs_for_cuda(job.packed),
-        for_cuda(lambda tray: mixed.advance(tray, 0, 9), mixed.first_trays()[0]),
+        programs_for_cuda(cells, blocks=4),
         for_cuda(lambda key: jb.rollout(GAMBLER, UCB1, key, horizon=9, repetitions=9), jax.random.key(0)),
     ]
     assert all("stablehlo.while" in text and "stablehlo.case" not in text for text in texts)

@@ -13,6 +13,7 @@ import jaxbandits as jb
 from jaxbandits import markov
 from jaxbandits.markov import Arm, Bandit, linear
 from jaxbandits.risk import Expectation, MeanAVaR, MeanSemideviation
+from jaxbandits.runs.switching import switching_work
 from jaxbandits.runtime import backend
 
 
@@ -68,8 +69,15 @@ def test_an_edited_measure_is_traced_afresh(compilations):
     before = len(compilations)
     markov.retirement_indices(arm, 0.8, Mixed())
     assert len(compilations) == before
+    cell = {"sigma": [1], "discount": [0.9], "switching_cost": [0], "instances": 20, "arms": 2, "states": 2}
+
+    def neutral_loses():
+        return switching_work([Mixed()], **cell).run(progress=False).gap[..., 2, :].max()
+
+    assert neutral_loses() < 1e-9
     settings["weight"] = 1.0
     assert markov.retirement_indices(arm, 0.9, Mixed()).stay[0] == pytest.approx(3)
+    assert neutral_loses() > 1e-3
 
 
 def assert_are_roots(arm, discount, risk, indices, fee, states):

@@ -149,8 +149,14 @@ def simulation(card, env, policy, horizon=5000, jobs=0):
         packed = jax.tree.map(lambda x: jax.ShapeDtypeStruct((jobs, *x.shape), x.dtype), packed)
     blank = np.zeros(shape, np.uint32), np.zeros(shape, bool)
     tray = jax.eval_shape(lambda *given: programs.start(*given, bool(jobs)), packed, *blank)
-    arguments = packed, np.zeros(MAX_MARKS, np.int32), tray, np.zeros(2, np.int32)
-    return count(card, lambda *given: programs.advance(*given, bool(jobs), PATHS), arguments, trip)
+    arguments = (
+        packed,
+        np.zeros(MAX_MARKS, np.int32),
+        tray,
+        np.zeros(4, np.int32),
+        programs.blank_notes(PATHS, shape[1]),
+    )
+    return count(card, lambda *given: programs.advance(*given, bool(jobs)), arguments, trip)
 
 
 def other_interfaces(card):

@@ -84,6 +84,15 @@ def target(name, budget, sizes):
     return f"{beside_plain(rate, name, sizes.episodes[1], sizes)} (the target on an H100 is {goal})"
 
 
+def beside_the_cpu(names, sizes):
+    env, policies = jb.envs.Gambler(P, 10), [example(name)[1] for name in names]
+    shape = {"horizon": sizes.horizon, "repetitions": sizes.episodes[0], "progress": False}
+    here = seconds_of(lambda seed: jb.compare(env, policies, seed=seed, **shape))
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        cpu = seconds_of(lambda seed: jb.compare(env, policies, seed=seed, **shape))
+    return f"{here:.3g} s; on this machine's CPU {cpu:.3g} s"
+
+
 def policy_speed(name, repetitions, sizes):
     """With nobody ruined. Slow policies stop at a shorter horizon."""
     env, policy = example(name)
@@ -171,12 +180,13 @@ def steps(names, sizes, device):
         (f"check {name}'s episodes", gpu_checks.same_episodes, name, small, large) for name in headline
     )
     yield from ((f"check plain {name}", gpu_checks.plain_learner, name, small) for name in headline)
+    yield "check precision", gpu_checks.full_precision
+    yield f"UCB1, {large} episodes, nobody ruined", target, "UCB1", NO_RUIN, sizes
+    yield from ((f"{name}, {large} episodes of the paper", target, name, 10, sizes) for name in learners)
+    yield "the paper's experiment", beside_the_cpu, learners, sizes
     yield from (
         (f"check Markov {i}", in_float64, gpu_checks.markov_case, i) for i in range(sizes.markov_cases)
     )
-    yield "check precision", gpu_checks.full_precision
-    yield from ((f"{name}, {large} episodes of the paper", target, name, 10, sizes) for name in headline)
-    yield f"UCB1, {large} episodes, nobody ruined", target, "UCB1", NO_RUIN, sizes
     for count in sizes.instances:
         yield f"Markov optimum, {count} instances", in_float64, markov_speed, count, sizes
         yield f"Markov study, {count} instances", in_float64, study_speed, count, sizes

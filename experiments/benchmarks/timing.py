@@ -18,7 +18,7 @@ def warm_seconds(function, *, repeats=9, budget=3.0):
 
 
 def seconds_in_turns(functions, *, repeats=9, budget=2.0):
-    """The median time of each compiled `function(i)`. They take turns, so that a busy machine slows all alike."""
+    """The median time of each compiled `function(i)`. They take turns, so a busy machine slows all."""
     rounds = []
     while len(rounds) < repeats and sum(map(sum, rounds)) < budget:
         rounds.append([])

@@ -42,8 +42,9 @@ def fingerprint(function: Callable[..., Any], *arguments: Any) -> str:
     or a changed global. As a static argument, this digest makes it see them.
     """
     traced = jax.make_jaxpr(lambda *given: function(*given))(*arguments)  # a new function is never cached
-    digest = hashlib.sha256(re.sub("0x[0-9a-f]+", "", str(traced)).encode())
-    for constant in _constants(traced):
+    constants: list[Any] = []
+    digest = hashlib.sha256(re.sub("0x[0-9a-f]+", "", repr(_outline(traced, constants))).encode())
+    for constant in constants:
         if is_traced(constant):
             digest.update(str(id(constant)).encode())
         elif eqx.is_array(constant) and jnp.issubdtype(constant.dtype, jax.dtypes.prng_key):
@@ -71,14 +72,30 @@ def primitives_in(traced: Any) -> set[str]:
     )
 
 
-def _constants(traced: Any) -> list[Any]:
-    """Those of a jaxpr and of all that it calls. Its text leaves out arrays."""
-    found = list(traced.consts) if isinstance(traced, ClosedJaxpr) else []
-    for equation in traced.eqns:
-        found += [each.val for each in equation.invars if isinstance(each, Literal)]
-        for inner in inner_jaxprs(equation):
-            found += _constants(inner)
-    return found
+def _outline(node: Any, constants: list[Any]) -> Any:
+    """A jaxpr as plain lists, far quicker to print than itself. Its arrays go to `constants`."""
+    if isinstance(node, tuple):
+        return [_outline(each, constants) for each in node]
+    if not isinstance(node, Jaxpr | ClosedJaxpr):
+        return node
+    if isinstance(node, ClosedJaxpr):
+        constants += node.consts
+        node = node.jaxpr
+    numbers: dict[Any, int] = {}
+
+    def named(variables: Any) -> list[Any]:
+        constants.extend(each.val for each in variables if isinstance(each, Literal))
+        return [
+            each.aval if isinstance(each, Literal) else numbers.setdefault(each, len(numbers))
+            for each in variables
+        ]
+
+    inputs = [*node.constvars, *node.invars]
+    lines = [named(inputs), [each.aval for each in inputs]]
+    for each in node.eqns:
+        parameters = {name: _outline(value, constants) for name, value in each.params.items()}
+        lines.append([each.primitive, parameters, named(each.invars), named(each.outvars)])
+    return [*lines, named(node.outvars)]
 
 
 def depends_on(function: Callable[[Any], Any], argument: Any) -> bool:

@@ -3,9 +3,7 @@
 import functools
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbandits.engine.episodes import Episodes
 
@@ -34,21 +32,9 @@ class CurveSums(NamedTuple):
     optimal_pulls: np.ndarray | None = None
 
 
-def block_moments(values: Array, counted: Array) -> Array:
-    """From two arrays [V, B] to [4, V]: a count, a pivot, and the summed deviations and their squares.
-
-    Deviations from a value of the block's own keep float32 sums accurate.
-    """
-    pivot = jnp.where(counted, values, -jnp.inf).max(axis=1)
-    pivot = jnp.where(counted.any(axis=1), pivot, 0)
-    deviations = jnp.where(counted, values - pivot[:, None], 0)
-    count = counted.sum(axis=1, dtype=jnp.float32)
-    return jnp.stack([count, pivot, deviations.sum(axis=1), (deviations**2).sum(axis=1)])
-
-
 def power_sums(moments: np.ndarray) -> np.ndarray:
-    """From `block_moments` of shape [..., 4, V] to sums of the powers 0, 1 and 2: [..., V, 3]."""
-    count, pivot, first, second = np.moveaxis(moments.astype(np.float64), -2, 0)
+    """From the programs' moments of shape [..., 4, V] to sums of the powers 0, 1 and 2: [..., V, 3]."""
+    pivot, count, first, second = np.moveaxis(moments.astype(np.float64), -2, 0)
     total = count * pivot + first
     return np.stack([count, total, pivot * (total + first) + second], axis=-1)
 

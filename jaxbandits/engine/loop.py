@@ -20,7 +20,7 @@ from jaxbandits.engine.episodes import (
     raise_failure,
 )
 from jaxbandits.engine.packing import Facts
-from jaxbandits.engine.programs import Advanced, compiled_for
+from jaxbandits.engine.programs import Advanced, blank_notes, compiled_for
 from jaxbandits.engine.rules import State
 from jaxbandits.engine.setup import Packed
 from jaxbandits.envs import Environment
@@ -29,6 +29,7 @@ from jaxbandits.runtime.parts import Report
 
 PATHS = 256  # episodes that the programs note, unless more are wanted
 _SECONDS_BETWEEN_REPORTS = 0.2
+_ALL_MARKS = np.arange(MAX_MARKS)
 
 
 class Job(NamedTuple):
@@ -65,7 +66,8 @@ class Loop:
         self.jobs, self.job, self.episodes, self.tray, self.mixed = jobs, jobs[0], episodes, tray, mixed
         self.marks = marked_rounds(self.job.horizon)
         self._start, self._advance = compiled_for(self.job.packed.unpack().backend)
-        self._marks = jax.device_put(np.pad(self.marks, (0, MAX_MARKS - len(self.marks)), mode="edge"))
+        self._marks = self.marks.take(_ALL_MARKS, mode="clip")
+        self._notes: Any = blank_notes(max(PATHS, self.job.paths), self.job.width)
         # A tray is filled up with blocks that have no episodes, so that one program serves any number.
         spare = [self.job] * (tray - len(jobs))
         self._packed = (
@@ -88,21 +90,24 @@ class Loop:
         )
         return [self._start(self._packed, numbers, numbers < episodes.stop, False) for numbers in trays]
 
-    def advance(self, tray: State, first: int, stop: int) -> Advanced:
-        rounds = np.array([first, stop], np.int32)
-        return self._advance(self._packed, self._marks, tray, rounds, self.mixed, max(PATHS, self.job.paths))
+    def advance(self, tray: State, first: int, stop: int, place: int = 0) -> Advanced:
+        """`place` is the tray's among those of the part."""
+        rounds = np.array([first, stop, place * self.tray, self.marks.searchsorted(first, "right")], np.int32)
+        advanced, self._notes = self._advance(
+            self._packed, self._marks, tray, rounds, self._notes, self.mixed
+        )
+        return advanced
 
     def run(self, saved: Any, report: Report) -> list[dict[str, Any]]:
         """Each job's `episodes`, `curves` and `paths`, from the start or from a state given to `report`."""
         job, count, trays = self.job, len(self.episodes) * len(self.jobs), self.first_trays()
-        structure, affordable = jax.tree.structure(trays[0]), max(1, 2**25 // (count * job.facts.state_bytes))
+        structure, affordable = jax.tree.structure(trays[0]), max(1, 2**28 // (count * job.facts.state_bytes))
         progress = Progress(**saved) if saved else self._beginning(trays, count)
         while progress.trays:
             began, first = time.perf_counter(), progress.round
             stop = self.pause_at(first, min(progress.look_at, first + affordable))
-            advanced = [
-                self.advance(jax.tree.unflatten(structure, tray), first, stop) for tray in progress.trays
-            ]
+            trays = [jax.tree.unflatten(structure, tray) for tray in progress.trays]
+            advanced = [self.advance(tray, first, stop, place) for place, tray in enumerate(trays)]
             progress = self._noted(progress, advanced, stop)
             affordable = max(
                 1, int((stop - first) * _SECONDS_BETWEEN_REPORTS / (time.perf_counter() - began))
@@ -142,13 +147,15 @@ class Loop:
         ]
         sums, paths = progress.sums.copy(), progress.paths.copy()
         sums[:, passed] = power_sums(moments) if self.mixed else power_sums(moments).sum(axis=0)
-        # Regrouping keeps the order, so the episodes that are wanted stay in the first places.
-        for each in advanced[: -(-paths.shape[1] // (self.tray * self.job.width))]:
-            notes = np.asarray(each.paths)[:-1, passed]
-            within = (slice(len(notes)), slice(notes.shape[-1]))
-            places = np.asarray(each.tray.number)[within].astype(int) - self.episodes.start
-            wanted = (places < paths.shape[1]) & (np.asarray(each.status)[within] != UNUSED)
-            paths[:, places[wanted], passed] = notes.transpose(2, 0, 3, 1)[:, wanted]
+        if paths.size:
+            # Regrouping keeps the order, so the episodes that are wanted stay in the first places.
+            notes = np.array(np.asarray(self._notes)[:-1, passed]).transpose(2, 0, 3, 1)
+            first = advanced[: -(-notes.shape[1] // self.tray)]
+            places = _joined([each.tray.number for each in first]).astype(int) - self.episodes.start
+            (wanted,) = np.nonzero(
+                (places < paths.shape[1]) & (_joined([each.status for each in first]) != UNUSED)
+            )
+            paths[:, places[wanted], passed] = notes[:, *np.divmod(wanted, self.job.width)]
         trays = [jax.tree.leaves(each.tray) for each in advanced]
         return progress._replace(round=stop, trays=trays, sums=sums, paths=paths)
 
@@ -200,7 +207,8 @@ class Loop:
         """
         shortest = max(32, 2**24 // (max(live, 1024) * self.job.facts.state_bytes))
         expected = ((live - 1) % self.job.width + 1) / max(ruin_rate, 1e-9)
-        return min(self.job.horizon, round_ + max(shortest, round_ // 4, int(min(2 * expected, 3 * round_))))
+        look_at = round_ + max(shortest, round_ // 4, int(min(2 * expected, 3 * round_)))
+        return look_at if look_at + shortest < self.job.horizon else self.job.horizon
 
     def _results(self, progress: Progress) -> list[dict[str, Any]]:
         places, results = jax.tree.map(lambda *arrays: np.concatenate(arrays), *progress.finished)

@@ -13,13 +13,12 @@ from jax import Array
 from jaxbandits.core.ranges import check_count
 from jaxbandits.core.tracing import fingerprint, holds_users_code, is_traced
 from jaxbandits.engine.budget import units_of
+from jaxbandits.engine.kernel import LANES
 from jaxbandits.engine.rules import Rules
 from jaxbandits.engine.setup import MAX_HORIZON, Packed, Setup, as_32_bits, check_key
 from jaxbandits.envs import Environment
 from jaxbandits.policies import Policy
 from jaxbandits.runtime.backend import current_backend
-
-LANES = 16  # widths are multiples of this, so that every episode meets the same vector instructions
 
 
 class Packer:
@@ -87,8 +86,18 @@ def one_round(packed: Packed) -> Any:
     return after, rules.results(after[0], round_)
 
 
+def _policys_part(packed: Packed, number: Array, uniform: Array) -> Any:
+    rules = Rules(packed.unpack())
+    state = rules.start(number)
+    step = rules.step(state, state.stop)
+    arm = rules.player.choose(state.policy, step, uniform)
+    return state, arm, rules.player.learn(state.policy, arm, uniform, step)
+
+
 def _digest(packed: Packed) -> str:
-    return fingerprint(one_round, packed)
+    if holds_users_code(packed.unpack().env):
+        return fingerprint(one_round, packed)
+    return fingerprint(_policys_part, packed, np.uint32(0), np.float32(0))
 
 
 class Facts(NamedTuple):
@@ -127,4 +136,6 @@ def widest_block(packed: Packed) -> int:
 
 def block_width(packed: Packed, repetitions: int) -> int:
     """A width from a short ladder, so that a new number of repetitions seldom compiles anything."""
-    return min(packed.unpack().backend.width_for(repetitions), widest_block(packed))
+    return min(
+        packed.unpack().backend.width_for(repetitions, facts_of(packed).state_bytes), widest_block(packed)
+    )

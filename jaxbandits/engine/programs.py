@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxbandits.engine.curves import MAX_MARKS, block_moments
+from jaxbandits.engine.curves import MAX_MARKS
 from jaxbandits.engine.episodes import PLAYING, RUINED, Episodes
-from jaxbandits.engine.kernel import Kernel
+from jaxbandits.engine.kernel import Kernel, run_loop
 from jaxbandits.engine.rules import Rules, State
 from jaxbandits.engine.setup import Packed
 from jaxbandits.numerics.lanes import OverLanes
@@ -26,7 +27,17 @@ class Advanced(NamedTuple):
     results: Episodes  # [blocks, width, ...], were the horizon the job's
     status: Array  # [blocks, width]
     moments: Array  # [blocks, marks, 4, V], at the marks passed
-    paths: Array  # [first blocks, marks, 2, first episodes], at the marks passed
+
+
+class _Marks(NamedTuple):
+    """A block on its way from mark to mark."""
+
+    state: State
+    round: Array
+    mark: Array
+    live: Array
+    moments: Array  # [marks, 4, V]: a pivot, a count, and summed deviations from it and their squares
+    notes: Array
 
 
 def start(packed: Packed, numbers: Array, used: Array, mixed: bool) -> State:
@@ -43,30 +54,36 @@ def start(packed: Packed, numbers: Array, used: Array, mixed: bool) -> State:
     return jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], *numbers.shape), -2, 0), episodes)
 
 
-def advance(packed: Packed, marks: Array, tray: State, rounds: Array, mixed: bool, paths: int) -> Advanced:
-    """Play from `rounds[0]` up to `rounds[1]`, and note the first `paths` episodes at each mark."""
-    blocks, width = tray.stop.shape
-    if mixed:
-        nowhere = jnp.zeros((1, MAX_MARKS, 2, 1), jnp.float32)
-        advanced = packed.unpack().backend.map(
-            lambda own: _advance_block(Rules(own[0].unpack()), marks, own[1], rounds, nowhere, 0)[1],
-            (packed, tray),
-        )
-        return Advanced(*advanced, nowhere)  # type: ignore[call-arg]
-
-    # Later blocks all write to one more place, which nobody reads.
-    rules, noted = Rules(packed.unpack()), min(blocks, -(-paths // width))
-    notes = jnp.zeros((noted + 1, MAX_MARKS, 2, min(paths, width)), jnp.float32)
-    notes, advanced = lax.scan(
-        lambda notes, each: _advance_block(rules, marks, each[0], rounds, notes, each[1]),
-        notes,
-        (tray, jnp.minimum(jnp.arange(blocks, dtype=jnp.int32), noted)),
-    )
-    return Advanced(*advanced, notes)  # type: ignore[call-arg]
+def blank_notes(paths: int, width: int) -> np.ndarray:
+    """[blocks, marks, 2, episodes], for the first `paths` episodes. Later blocks all write to the last."""
+    return np.empty((-(-paths // width) + 1, MAX_MARKS, 2, min(paths, width)), np.float32)
 
 
-def _advance_block(rules: Rules, marks: Array, block: State, rounds: Array, notes: Array, place: Any) -> Any:
-    kernel, (first, stop) = Kernel(rules, len(block.stop)), rounds
+def advance(
+    packed: Packed, marks: Array, tray: State, rounds: Array, notes: Array, mixed: bool
+) -> tuple[Advanced, Array]:
+    """`rounds` holds the first round, that to stop at, the tray's place in `notes`, and the next mark."""
+    backend, places = packed.unpack().backend, rounds[2] + jnp.arange(len(tray.stop), dtype=jnp.int32)
+    rules = None if mixed else Rules(packed.unpack())
+
+    def all_blocks(one_kernel: bool, notes: Array) -> tuple[Advanced, Array]:
+        def play(notes: Array, block: State, place: Any, own: Packed | None) -> tuple[Array, Advanced]:
+            kernel = Kernel(rules or Rules(own.unpack()), len(block.stop), one_kernel)  # type: ignore[union-attr]
+            return _advance_block(kernel, marks, block, rounds, notes, place)
+
+        if mixed:
+            nowhere = jnp.zeros((1, MAX_MARKS, 2, 1), jnp.float32)
+            return backend.map(lambda each: play(nowhere, each[0], 0, each[1])[1], (tray, packed)), notes
+        each = tray, jnp.minimum(places, len(notes) - 1), None
+        return lax.scan(lambda notes, each: play(notes, *each), notes, each)[::-1]
+
+    return run_loop(backend, all_blocks, notes)
+
+
+def _advance_block(
+    kernel: Kernel, marks: Array, block: State, rounds: Array, notes: Array, place: Any
+) -> Any:
+    rules, (first, stop, *_) = kernel.rules, rounds
 
     def standing(state: State, round_: Array) -> tuple[Array, Array]:
         """An episode's part in each curve, and whether it counts there."""
@@ -76,36 +93,37 @@ def _advance_block(rules: Rules, marks: Array, block: State, rounds: Array, note
         counted = [status == PLAYING] * 3 + [status == RUINED] * rules.means_move
         return jnp.stack([jnp.asarray(value, jnp.float32) for value in values]), jnp.stack(counted)
 
-    def unfinished(loop: tuple[Any, ...]) -> Array:
-        state, round_, *_ = loop
-        if kernel.backend.is_wide:  # so many episodes are never all ruined at once
-            return round_ < stop
-        return (round_ < stop) & kernel.read(lambda state: rules.is_live(state.stop), state).any()
-
-    def to_next_mark(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-        state, round_, mark, moments, notes = loop
-        end, zero = jnp.minimum(marks[mark], stop), jnp.int32(0)
-        state = kernel.repeat(rules.play, state, round_, end)
+    def to_next_mark(loop: _Marks) -> _Marks:
+        end, zero = jnp.minimum(marks[loop.mark], stop), jnp.int32(0)
+        state = kernel.repeat(rules.play, loop.state, loop.round, end)
         values, counted = kernel.read(lambda state: standing(state, end), state)
-        moments = lax.dynamic_update_index_in_dim(moments, block_moments(values, counted), mark, 0)
-        notes = lax.dynamic_update_slice(
-            notes, values[None, None, :2, : notes.shape[-1]], (zero + place, mark, zero, zero)
+        # Deviations from a value of the block's own keep float32 sums accurate.
+        deviations = jnp.where(counted, values - values[:, :1], 0)
+        sums = kernel.total(lambda: jnp.stack([counted.astype(jnp.float32), deviations, deviations**2]), end)
+        moments = lax.dynamic_update_index_in_dim(
+            loop.moments, jnp.vstack([values[:, 0], sums]), loop.mark, 0
         )
-        return state, end, mark + 1, moments, notes
+        noted = values[None, None, :2, : notes.shape[-1]]
+        noted = lax.dynamic_update_slice(loop.notes, noted, (zero + place, loop.mark, zero, zero))
+        return _Marks(state, end, loop.mark + 1, sums[0, 0] + sums[0, -1] > 0, moments, noted)
+
+    def unfinished(loop: _Marks) -> Array:
+        # On a GPU, runs side by side must stop together, and so many episodes are seldom all ruined.
+        return (loop.round < stop) & (kernel.backend.is_wide or loop.live)
 
     moments = jnp.zeros((MAX_MARKS, 4, 3 + rules.means_move), jnp.float32)
-    loop = kernel.form().split(block), first, (marks <= first).sum(dtype=jnp.int32), moments, notes
-    state, _, _, moments, notes = lax.while_loop(unfinished, to_next_mark, loop)
+    live = kernel.total(lambda: rules.is_live(block.stop).astype(jnp.int32), first) > 0
+    loop = _Marks(kernel.form().split(block), first, rounds[3], live, moments, notes)
+    state, *_, moments, notes = lax.while_loop(unfinished, to_next_mark, loop)
     results = kernel.read(lambda state: rules.results(state, rules.setup.horizon), state)
-    return notes, (
-        kernel.form().join(state),
-        *jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results),
-        moments,
-    )
+    episodes, status = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results)
+    return notes, Advanced(kernel.form().join(state), episodes, status, moments)
 
 
 @functools.cache
-def compiled_for(backend: Backend) -> tuple[Callable[..., State], Callable[..., Advanced]]:
+def compiled_for(backend: Backend) -> tuple[Callable[..., State], Callable[..., Any]]:
     """`start` and `advance`."""
     options = backend.compiler_options
-    return jax.jit(start, static_argnums=3), jax.jit(advance, static_argnums=(4, 5), compiler_options=options)
+    return jax.jit(start, static_argnums=3), jax.jit(
+        advance, static_argnums=5, donate_argnums=4, compiler_options=options
+    )

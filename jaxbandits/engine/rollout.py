@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxbandits.core.ranges import check_count
 from jaxbandits.core.tracing import is_traced
 from jaxbandits.engine.episodes import Episodes, raise_failure
-from jaxbandits.engine.kernel import Kernel
+from jaxbandits.engine.kernel import Kernel, Round, run_loop
 from jaxbandits.engine.packing import block_width, facts_of, pack
 from jaxbandits.engine.rules import Pull, Rules, State
 from jaxbandits.engine.setup import Packed
@@ -109,6 +109,15 @@ def _numbers(repetitions: int, width: int) -> Array:
     return jnp.arange(repetitions + -repetitions % width, dtype=jnp.uint32)
 
 
+def _repeat(kernel: Kernel, play: Round, carry: Any, first: Array, stop: Any) -> Any:
+    """`Kernel.repeat`, where no derivative is needed."""
+
+    def loop(one_kernel: bool, carry: Any) -> Any:
+        return Kernel(kernel.rules, kernel.width, one_kernel).repeat(play, carry, first, stop)
+
+    return run_loop(kernel.backend, loop, carry)
+
+
 def _public(tree: Any, repetitions: int) -> Any:
     return jax.tree.map(lambda array: jnp.moveaxis(array[..., :repetitions], -1, 0), tree)
 
@@ -129,7 +138,7 @@ def _to_horizon(
         if trajectory or smooth or kernel.backend.is_wide:
             state, pulls = kernel.scan(play, state, horizon)
         else:
-            state, pulls = kernel.repeat(play, state, jnp.int32(0), horizon), None
+            state, pulls = _repeat(kernel, play, state, jnp.int32(0), horizon), None
         episodes, status = kernel.read(lambda state: rules.results(state, jnp.int32(horizon)), state)
         return episodes._replace(trajectory=pulls), status
 
@@ -145,7 +154,7 @@ def play_until_ruin(
 ) -> tuple[Episodes, Any]:
     """The episodes of `rollout`, and the sum of `play_round`'s numbers over each one's pulls.
 
-    The horizon may be traced, and ruined episodes are set aside. With a `play_round`, it has forward derivatives.
+    The horizon may be traced, and ruined episodes are set aside. `play_round` gives it forward derivatives.
     """
     rules, width = Rules(packed.unpack(), luck_by_pull=luck_by_pull), block_width(packed, repetitions)
     kernel, horizon, numbers = Kernel(rules, width), rules.setup.horizon, _numbers(repetitions, width)
@@ -166,7 +175,8 @@ def play_until_ruin(
                 if kernel.backend.is_wide
                 else jnp.where(rules.is_live(carry[0].stop).any(), *rounds[::-1])
             )
-            return form.join(kernel.repeat(play, form.split(carry), rounds[0], stop, derivatives=tallied))
+            repeat = Kernel.repeat if tallied else _repeat
+            return form.join(repeat(kernel, play, form.split(carry), rounds[0], stop))
 
         carry = map_blocks(play_block, carry, width)
         return _sorted(carry, ~rules.is_live(carry[0].stop)) if regroups else carry, None

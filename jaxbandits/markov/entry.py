@@ -31,7 +31,7 @@ def solver(*static: str) -> Callable[[Function], Function]:
 
         @functools.cache
         def compiled(backend: Backend, outermost: bool) -> Callable[..., Any]:
-            def run(arguments: dict[str, Any], fixed: tuple, users_code: tuple[str, ...]) -> Any:
+            def run(arguments: dict[str, Any], fixed: tuple, digests: tuple[str, ...]) -> Any:
                 return function(**in_dtype(arguments, jnp.result_type(float)), **dict(fixed))
 
             run.__name__ = function.__name__
@@ -49,7 +49,7 @@ def solver(*static: str) -> Callable[[Function], Function]:
             with float64(outermost or has_float64()):
                 arguments = jax.tree.map(_prepared, arguments, is_leaf=lambda node: isinstance(node, Arm))
                 arguments = jax.tree.map(_unseen, arguments)
-                results = compiled(current_backend(), outermost)(arguments, fixed, _users_code(arguments))
+                results = compiled(current_backend(), outermost)(arguments, fixed, users_code(arguments))
             return (
                 results if has_float64() or is_traced(results) or not outermost else jax.device_get(results)
             )
@@ -68,7 +68,7 @@ def _unseen(leaf: Any) -> Any:
     return leaf.view() if isinstance(leaf, np.ndarray) else leaf
 
 
-def _users_code(arguments: Any) -> tuple[str, ...]:
+def users_code(arguments: Any) -> tuple[str, ...]:
     """What each of the user's own risk measures computes now, on as many outcomes as it will be given."""
     nodes = jax.tree.leaves(arguments, is_leaf=lambda node: isinstance(node, Arm | RiskMeasure))
     risks = [node for node in nodes if isinstance(node, RiskMeasure) and holds_users_code(node)]

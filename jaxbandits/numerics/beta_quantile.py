@@ -7,6 +7,7 @@ polynomial stands in for it. It interpolates SciPy's quantiles at Chebyshev poin
 
 import functools
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -59,7 +60,7 @@ def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
     powers = [
         math.prod(depth**bit for bit in (1, 2, 4, 8) if exponent & bit) for exponent in range(_LEVEL_POINTS)
     ]
-    plane = stored(lambda: sum(row * power for row, power in zip(table, powers, strict=True)))
+    plane: Any = stored(lambda: sum(row * power for row, power in zip(table, powers, strict=True)))
     rows = [[plane[i * _POINTS + j] for j in range(_POINTS)] for i in range(_POINTS)]
 
     s = jnp.sqrt((a + b) / (a * b))

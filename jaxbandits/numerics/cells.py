@@ -19,7 +19,7 @@ from jaxbandits.core.tracing import inner_jaxprs
 from jaxbandits.numerics.equations import UPDATES, bind, fold_for, is_elementwise, sets_one_row
 from jaxbandits.numerics.lanes import Lanes, OverLanes
 
-_MOST_CELLS, _MOST_TWINS = 256, 32
+_MOST_CELLS, _MOST_TWINS = 64, 32
 
 
 @jax.tree_util.register_pytree_node_class
@@ -115,7 +115,8 @@ class OverCells(OverLanes):
                 return shared
             tables = rule(equation, *map(self._table, operands))
             return [_Twin(list(x.flat), x.shape).beside(y) for x, y in zip(tables, shared, strict=True)]
-        if rule:
+        reads_a_table = rule is _dynamic_slice and not _is_cells(operands[0]) and sizes[0] > _MOST_TWINS
+        if rule and not reads_a_table:
             return [Cells.of(table) for table in rule(equation, *map(self._table, operands))]
         if small and equation.primitive.name == "cond" and not equation.effects:
             return self._select_branch(equation, operands)
@@ -134,7 +135,8 @@ class OverCells(OverLanes):
 
 def count_operations(jaxpr: Jaxpr) -> int:
     """About how many operations on cells a jaxpr becomes."""
-    own = sum(math.prod(e.outvars[0].aval.shape) for e in jaxpr.eqns if is_elementwise(e))  # type: ignore[attr-defined]
+    results: list[Any] = [each.outvars[0].aval for each in jaxpr.eqns if is_elementwise(each)]
+    own = sum(each.size for each in results)
     return own + sum(count_operations(inner) for e in jaxpr.eqns for inner in inner_jaxprs(e))
 
 
@@ -157,7 +159,7 @@ def _rule_for(equation: JaxprEqn) -> Callable[..., list[np.ndarray]] | None:
     if is_elementwise(equation):
         return lambda equation, *tables: [_each(functools.partial(bind, equation), *tables)]
     if fold := fold_for(equation):
-        return lambda _, table: [_along(fold, table, params["axes"])]
+        return lambda _, table: [_along(fold.of, table, params["axes"])]
     if name in _MOVES and params.get("dimensions" if name == "reshape" else "") is None:
         return lambda equation, *tables: _MOVES[name](equation.outvars[0].aval.shape, params, *tables)
     if name == "dynamic_slice":

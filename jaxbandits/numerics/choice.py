@@ -26,7 +26,7 @@ def look_up(table: Array, position: Array) -> Array:
 
 
 def with_row(rows: Any, position: Array, change: Callable[[Any, Array], Any]) -> Any:
-    """A tree with a first axis of rows, after `change(row, position)` of one. A negative position changes none.
+    """A tree with a first axis of rows, after `change(row, position)` of one. None, at a negative position.
 
     A few rows are all worked out side by side. Among many, only that one is read and written.
     """

@@ -1,8 +1,7 @@
 """What `lanes` and `cells` need to know about a jaxpr's equations."""
 
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -63,21 +62,33 @@ def sets_one_row(equation: JaxprEqn) -> bool:
     return leading and indices == (1,) and updates == operand[1:] and not clipped
 
 
-def fold_for(equation: JaxprEqn) -> Callable[[list[Array]], Array] | None:
-    """A reduction, as elementwise work on the list of its rows."""
+class Fold(NamedTuple):
+    """A reduction, as elementwise work on one row after another."""
+
+    step: Callable[[Any, Array, Any], Any]  # from what is carried, a row and its number
+    start: Callable[[Array], Any] = lambda row: row
+    finish: Callable[[Any], Array] = lambda carried: carried
+
+    def of(self, rows: list[Array]) -> Array:
+        carried = self.start(rows[0])
+        for number, row in enumerate(rows[1:], 1):
+            carried = self.step(carried, row, number)
+        return self.finish(carried)
+
+
+def fold_for(equation: JaxprEqn) -> Fold | None:
     name = equation.primitive.name
     if name.startswith("reduce_") and (combine := _FOLDS.get(name.removeprefix("reduce_"))):
-        return functools.partial(functools.reduce, combine)
+        return Fold(lambda carried, row, number: combine(carried, row))
     if name not in ("argmax", "argmin"):
         return None
+    dtype = equation.params["index_dtype"]
 
-    def position_of_extreme(rows: list[Array]) -> Array:
-        best, position = rows[0], jnp.zeros(rows[0].shape, equation.params["index_dtype"])
-        for i, row in enumerate(rows[1:], 1):
-            better = (row > best if name == "argmax" else row < best) | (
-                (row != row) & (best == best)
-            )  # NaN wins
-            best, position = jnp.where(better, row, best), jnp.where(better, i, position)
-        return position
+    def step(carried: tuple[Array, Array], row: Array, number: Any) -> tuple[Array, Array]:
+        best, position = carried
+        better = (row > best if name == "argmax" else row < best) | (
+            (row != row) & (best == best)
+        )  # NaN wins
+        return jnp.where(better, row, best), jnp.where(better, jnp.asarray(number, dtype), position)
 
-    return position_of_extreme
+    return Fold(step, lambda row: (row, jnp.zeros(row.shape, dtype)), lambda carried: carried[1])

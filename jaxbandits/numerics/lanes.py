@@ -16,7 +16,15 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from jaxbandits.numerics.equations import UPDATES, as_function, bind, fold_for, is_elementwise, sets_one_row
+from jaxbandits.numerics.equations import (
+    UPDATES,
+    Fold,
+    as_function,
+    bind,
+    fold_for,
+    is_elementwise,
+    sets_one_row,
+)
 from jaxbandits.numerics.hints import QUOTIENT, STORED, TRUE_ON_A_GPU
 from jaxbandits.runtime.backend import Keep
 
@@ -36,7 +44,7 @@ class OverLanes:
     Args:
         keep: how to store a result once, where `hints.stored` asks for it.
         for_gpu: whether to follow the hints for a GPU.
-        one_kernel: whether the result goes to `as_one_kernel`, where a loop is cheap and a scatter impossible.
+        one_kernel: whether the result goes to `as_one_kernel`, which has cheap loops and no scatter.
     """
 
     def __init__(
@@ -71,8 +79,8 @@ class OverLanes:
 
         def read(variables: Any) -> list[Any]:
             return [
-                np.asarray(v.val, v.aval.dtype) if isinstance(v, Literal) else values[v]
-                for v in variables  # type: ignore[attr-defined]
+                np.asarray(v.val, v.aval.dtype) if isinstance(v, Literal) else values[v]  # type: ignore[attr-defined]
+                for v in variables
             ]
 
         for equation in jaxpr.eqns:
@@ -92,6 +100,9 @@ class OverLanes:
             return [np.ones(inner.out_avals[0].shape, bool)]
         if name != STORED or self.keep is None:
             return self.evaluate(inner, operands)
+        if not any(isinstance(each, Lanes) for each in operands):
+            like = [jnp.zeros(each.shape, each.dtype) for each in inner.out_avals]
+            return self.keep(lambda: self.evaluate(inner, operands), like)
         like = [jnp.zeros((*each.shape, self.width), each.dtype) for each in inner.out_avals]
         return list(map(Lanes, self.keep(lambda: self._arrays(inner, operands), like)))
 
@@ -101,6 +112,10 @@ class OverLanes:
     def apply(self, equation: JaxprEqn, operands: list[Any], within: ClosedJaxpr) -> list[Any]:
         """One equation's results."""
         varying = [isinstance(each, Lanes) for each in operands]
+        if (fold := fold_for(equation)) and (varying[0] or self.one_kernel):
+            array = operands[0].array if varying[0] else operands[0]
+            if (reduced := self._reduce(fold, array, equation.params["axes"])) is not None:
+                return [Lanes(reduced) if varying[0] else reduced]
         if not any(varying):
             return as_function(equation, within)(*operands)
         results = self._by_rule(equation, operands)
@@ -133,11 +148,6 @@ class OverLanes:
             return [bind(equation, *map(self.array, operands))]
         if name == "stack":
             return [jnp.stack(list(map(self.array, operands)), params["axis"])]
-        if (fold := fold_for(equation)) and 0 < math.prod(
-            operands[0].array.shape[i] for i in params["axes"]
-        ) <= _MOST_ROWS:
-            rows = jnp.moveaxis(operands[0].array, params["axes"], range(len(params["axes"])))
-            return [fold(list(rows.reshape(-1, *shape)))]
         if sets_one_row(equation) and (self.one_kernel or shape[0] <= _MOST_ROWS):
             return [self._update_row(UPDATES[name], *operands)]
         if name.startswith("scatter") and not params["dimension_numbers"].operand_batching_dims:
@@ -152,6 +162,23 @@ class OverLanes:
             else range(np.ndim(array))
         )
         return lax.broadcast_in_dim(array, shape, axes)
+
+    def _reduce(self, fold: Fold, array: Array, axes: Sequence[int]) -> Array | None:
+        """Row after row, each a vector over the lanes."""
+        rows = jnp.moveaxis(array, axes, range(len(axes)))
+        count = math.prod(rows.shape[: len(axes)])
+        rows = rows.reshape(count, *rows.shape[len(axes) :])
+        if 0 < count <= _MOST_ROWS:
+            return fold.of(list(rows))
+        if not count or not self.one_kernel:
+            return None
+
+        def step(i: Array, carry: Any) -> Any:
+            return fold.step(
+                carry, lax.dynamic_index_in_dim(rows, i, keepdims=False, allow_negative_indices=False), i
+            )
+
+        return fold.finish(lax.fori_loop(1, count, step, fold.start(rows[0])))
 
     def _update_row(self, combine: Callable[..., Array], table: Any, index: Any, updates: Any) -> Array:
         rows, new = self.array(table), self.array(updates)[None]

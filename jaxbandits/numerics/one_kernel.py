@@ -36,8 +36,8 @@ def as_one_kernel(loop: Callable[[Any], Any], carry: Any) -> Any:
     @jax.jit
     def one_kernel(constants: list[Any], inputs: list[Any]) -> Any:
         outputs = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))(*inputs)
-        # XLA aborts on such a kernel if it has an argument that it does not use, so all are handed back.
-        return lax.optimization_barrier((outputs, constants, inputs))
+        # XLA aborts on such a kernel if it has an argument that it does not use, so these are handed back.
+        return lax.optimization_barrier((outputs, constants))
 
     results = one_kernel(list(traced.consts), jax.tree.leaves(carry))
     results = lax.optimization_barrier(

@@ -1,6 +1,6 @@
-"""The largest of many scores, kept up to date as one changes: a tree of the groups that `choice` draws from."""
+"""The largest of many scores, kept as one changes: a tree of the groups that `choice` draws from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -29,9 +29,7 @@ class Ranking(NamedTuple):
         levels = [self.levels[0].at[position].set(score, mode="promise_in_bounds")]
         for above in self.levels[1:]:
             position = position // group_size(len(levels[-1]))
-            summary = stored(
-                lambda at=position: jnp.stack(_summary(_members(levels[-1], at), len(levels) == 1))
-            )  # type: ignore[misc]
+            summary = stored(lambda: jnp.stack(_summary(_members(levels[-1], position), len(levels) == 1)))  # noqa: B023
             levels.append(above.at[position].set(summary, mode="promise_in_bounds"))
         return Ranking(tuple(levels))
 
@@ -63,9 +61,8 @@ def _members(level: Array, group: Array) -> list[Array]:
 
 
 def _summary(rows: list[Array], are_scores: bool) -> tuple[Array, Array]:
-    scores, counts = (
-        (rows, [1.0] * len(rows)) if are_scores else ([row[..., i] for row in rows] for i in (0, 1))
-    )
+    scores = rows if are_scores else [row[..., 0] for row in rows]
+    counts: list[Any] = [1.0 if are_scores else row[..., 1] for row in rows]
     best = pairwise(jnp.maximum, scores)
     return best, pairwise(
         jnp.add, [jnp.where(s == best, n, jnp.float32(0)) for s, n in zip(scores, counts, strict=True)]

@@ -15,6 +15,7 @@ from jax import Array
 from jaxbandits import markov
 from jaxbandits.core.estimate import Estimate
 from jaxbandits.core.modules import describe
+from jaxbandits.markov.entry import users_code
 from jaxbandits.markov.exact import check_problem
 from jaxbandits.markov.fixed_points import raise_if_failed
 from jaxbandits.markov.instances import Instances, random_instances
@@ -116,13 +117,13 @@ def _mean(values: np.ndarray, most: float) -> Estimate:
 
 
 @functools.cache
-def _over_instances(function: Callable[..., Any], backend: Backend) -> Callable[..., Any]:
-    """`function(each, shared)`, compiled for a worker, over the first axis of `each`."""
+def _over_instances(function: Callable[..., Any], backend: Backend, code: tuple) -> Callable[..., Any]:
+    """`function(each, shared)`, compiled for a worker and the user's `code`, over `each`'s first axis."""
     return jax.jit(jax.vmap(function, in_axes=(0, None)), compiler_options=backend.compiler_options)
 
 
 @functools.cache
-def _over_fees(function: Callable[..., Any], backend: Backend) -> Callable[..., Any]:
+def _over_fees(function: Callable[..., Any], backend: Backend, code: tuple = ()) -> Callable[..., Any]:
     """The same for `Instances` whose fees have a further first axis, which results merge with the second.
 
     What does not depend on the fees, such as the risks in RASI, is found once.
@@ -160,7 +161,9 @@ def _assess(case: tuple, shared: tuple) -> markov.Assessment:
     return markov.assess(instance.bandit(discount), risk, table, optimum)
 
 
-def _assess_tables(instances: Instances, optimum: Any, tables: np.ndarray, shared: tuple) -> np.ndarray:
+def _assess_tables(
+    instances: Instances, optimum: Any, tables: np.ndarray, shared: tuple, code: tuple
+) -> np.ndarray:
     """[measure, policy, fees x instances] for tables [policy, fees x instances, ...].
 
     Most tables are the optimal one or another policy's, so only the rest are evaluated.
@@ -180,7 +183,7 @@ def _assess_tables(instances: Instances, optimum: Any, tables: np.ndarray, share
             Instances(*arms, instances.switching_costs[fee, instance]),
             type(optimum)(*(x[number] for x in optimum)),
         )
-        found = _over_instances(_assess, current_backend())((*problems, every[policy, number]), shared)
+        found = _over_instances(_assess, current_backend(), code)((*problems, every[policy, number]), shared)
         raise_if_failed(found.converged, f"an instance with discount {shared[0]}", found.gap.dtype)
         measures[:, policy, number] = [getattr(found, name) for name in _MEASURES]
     return np.take_along_axis(measures, same_as[None], axis=1)[:, 1:]
@@ -208,7 +211,7 @@ def switching_work(
     shape = (*map(len, axes.values()), instances)
     drawn = 20 * instances * sum(size**2 for size in example.sizes)
     check_memory(8 * (5 * np.prod(shape, dtype=float) + drawn), f"instances = {instances}", host_only=True)
-    backend = current_backend()
+    backend, codes = current_backend(), [users_code((example, risk)) for risk in risks]
     states = backend.block_bytes // _BYTES_OF_A_STATE if backend.is_wide else _STATES_IN_A_CALL
     most = max(1, states // (example.joint_states * len(switching_cost)))
     size = math.ceil(instances / math.ceil(instances / most))
@@ -229,11 +232,11 @@ def switching_work(
     def assess(cell: tuple[int, ...], first: int) -> tuple[tuple[int, ...], int, np.ndarray]:
         r, s, d = cell
         (chosen, neutral), shared = shared_by_risks(s, d, first), (float(discount[d]), risks[r])
-        solve = _over_fees(_solve_with_lookahead if lookahead else _solve, backend)
+        solve = _over_fees(_solve_with_lookahead if lookahead else _solve, backend, codes[r])
         optimum, tables, converged = jax.device_get(solve(chosen, shared))
         raise_if_failed(converged, f"an instance with discount {discount[d]}", optimum.value.dtype)
         stacked = np.stack([neutral if label == NEUTRAL else tables[label] for label in labels])
-        measures = _assess_tables(chosen, optimum, stacked, shared).reshape(
+        measures = _assess_tables(chosen, optimum, stacked, shared, codes[r]).reshape(
             len(_MEASURES), len(labels), -1, size
         )
         return cell, first, measures.swapaxes(1, 2)[..., : instances - first]

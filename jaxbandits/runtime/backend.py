@@ -41,20 +41,22 @@ class Backend(NamedTuple):
         """Episodes: enough to hide a round's fixed cost. The largest GPUs run about 2^18 threads at once."""
         return 2**18 if self.is_wide else 128
 
-    def width_for(self, episodes: int) -> int:
-        """A block's width. Few episodes still make several blocks on a CPU, for several cores."""
+    def width_for(self, episodes: int, state_bytes: int) -> int:
+        """A block's width. On a CPU, narrow ones share out evenly, and wide ones hide fixed costs."""
         if self.is_wide:
             return max(32, 1 << (episodes - 1).bit_length())
-        return 32 if episodes <= 64 else 64 if episodes <= 512 else 128
+        if episodes <= 64 or state_bytes > 4000:
+            return 32
+        return 64 if episodes <= 512 or state_bytes > 250 else 128
 
     @property
     def part_blocks(self) -> int:
         """The most in one part."""
-        return 4 if self.is_wide else 64
+        return 4 if self.is_wide else 256
 
     def tray(self, block_bytes: int) -> int:
         """Blocks of one job in a call: enough to hide the cost of the call."""
-        return 1 if self.is_wide else max(1, min(8, 2**22 // block_bytes))
+        return 1 if self.is_wide else max(1, min(16, 2**19 // block_bytes))
 
     def mixed_tray(self, fitting: int) -> int:
         """Blocks of different jobs in a call, where `fitting` of them would make up the widest block."""
@@ -65,7 +67,7 @@ class Backend(NamedTuple):
         return self.is_wide and arms <= 16
 
     def fused_rounds(self, numbers: int, operations: int) -> int:
-        """Rounds in one kernel, from the size of an episode's state and of a round; 0 where that does not pay.
+        """Rounds in one kernel, from the sizes of an episode's state and a round; 0 where none pays.
 
         More rounds move less memory, and take longer to compile.
         """
@@ -99,7 +101,7 @@ class Backend(NamedTuple):
             # Loops of unknown length go into a CUDA graph, or the host would read a flag on each trip.
             "xla_gpu_enable_command_buffer": "FUSION,CONDITIONAL,WHILE",
             "xla_gpu_graph_min_graph_size": 1,
-            # The autotuner picks the order of a sum by timing, so last bits would differ between compilations.
+            # The autotuner picks the order of a sum by timing, so last bits would differ between runs.
             "xla_gpu_autotune_level": 0,
         }
 

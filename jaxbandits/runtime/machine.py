@@ -14,6 +14,8 @@ import jax
 
 from jaxbandits.runtime.memory import least_free
 
+_NEVER_REFUSED = 2**24  # bytes; asking what is free would take longer than such a job
+
 
 class TooLargeError(MemoryError, ValueError):
     """A job that cannot fit in the memory available."""
@@ -75,6 +77,8 @@ def versions() -> dict[str, str]:
 
 def check_memory(needed_bytes: float, job: str, *, host_only: bool = False) -> None:
     """Refuse `job` before it allocates more than is free. With `host_only`, it puts nothing on a card."""
+    if needed_bytes < _NEVER_REFUSED:
+        return
     free, where = least_free([] if host_only else usable_devices())
     if needed_bytes > free:
         needed = Decimal(int(needed_bytes)) / 10**9  # it may be beyond any float
