@@ -98,7 +98,7 @@ CASES = {
     "gaussian_thompson": (
         NORMAL,
         policies.GaussianThompson(),
-        lambda a: a.paid.mean() + special.ndtri(a.ranks[0, 0]) / np.sqrt(a.n),
+        lambda a: a.paid.mean() + 2 * special.ndtri(a.ranks[0, 0]) / np.sqrt(a.n),  # the noisiest arm's sigma
     ),
     "gaussian_prior": (FINITE, policies.GaussianThompson(1.5, 1, 0.7), gaussian_posterior),
     "mv_lcb": (
@@ -171,7 +171,10 @@ def record(successes, failures, extra=()):
 
 
 def test_explore_then_commit_by_default():
-    assert policies.ExploreThenCommit().score(record(1, 3), step_at(2 * 63)) == 0.25  # 500^(2/3) is 62.996
+    result = jb.simulate(
+        jb.envs.Bernoulli([0.4, 0.6]), policies.ExploreThenCommit(), horizon=1000, repetitions=32
+    )
+    assert (result.pulls.min(axis=1) == 63).all()  # 500^(2/3) is 62.996
 
 
 def test_ucb_tuned_narrows_for_a_steady_arm():

@@ -16,10 +16,6 @@ def stream(count, seed=0):
     return Random(tuple(seed_words(jax.random.key(seed))), jnp.arange(count, dtype=jnp.uint32), jnp.int32(3))
 
 
-def inline(compute, like):
-    return compute()
-
-
 @pytest.mark.parametrize(
     ("key", "counter", "expected"),
     [  # Random123's known answers
@@ -117,10 +113,10 @@ def test_choice_matches_a_cumulative_sum(count):
 
     @jax.jit
     def pick(scores, uniform):
-        best = largest(scores, inline)
-        return choose(scores, lambda score: (score == best).astype(jnp.int32), uniform, inline)
+        best = largest(scores)
+        return choose(scores, lambda score: (score == best).astype(jnp.int32), uniform)
 
-    chosen = pick(scores, (rank + 0.5) / tied.sum(axis=0))
+    chosen = jax.vmap(pick, -1)(scores, (rank + 0.5) / tied.sum(axis=0))
     np.testing.assert_array_equal(chosen, (tied.cumsum(axis=0) > rank).argmax(axis=0))
 
 

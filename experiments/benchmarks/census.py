@@ -68,14 +68,14 @@ ANY_CARD = {
     "block_dim_limit_z": 2**16 - 1,
     "device_memory_size": 16 * 10**9,
 }
-# Kernels a round, and bytes a pull. A T4 must beat the counts of release 0.1.0.
+# Kernels a round, and bytes a pull.
 CHEAP, COSTLY = (
     ("UCB1", "EmpiricalMeans", "EmpiricalSum", "EpsilonGreedy"),
     ("KLUCB", "Thompson", "BayesUCB", "RuinAware"),
 )
 LIMITS = {
     "H100": dict.fromkeys(CHEAP, (1, 60)) | dict.fromkeys(COSTLY, (3, 300)),
-    "T4": dict.fromkeys(CHEAP, (4, 280)) | dict.fromkeys(COSTLY, (5, 400)),
+    "T4": dict.fromkeys(CHEAP, (2, 100)) | dict.fromkeys(COSTLY, (4, 200)),
 }
 _NO_WORK = "parameter", "constant", "tuple", "get-tuple-element", "bitcast"
 

@@ -85,7 +85,7 @@ def target(name, budget, sizes):
 
 
 def beside_the_cpu(names, sizes):
-    env, policies = jb.envs.Gambler(P, 10), [example(name)[1] for name in names]
+    env, policies = jb.envs.Gambler(P, 10), {name: example(name)[1] for name in names}
     shape = {"horizon": sizes.horizon, "repetitions": sizes.episodes[0], "progress": False}
     here = seconds_of(lambda seed: jb.compare(env, policies, seed=seed, **shape))
     with jax.default_device(jax.local_devices(backend="cpu")[0]):

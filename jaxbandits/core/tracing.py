@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import equinox as eqx
@@ -104,14 +104,14 @@ def depends_on(function: Callable[[Any], Any], argument: Any) -> bool:
     return any(_reached(traced, [True] * len(traced.invars), set()))
 
 
-def operations_reached(function: Callable[[Any], Any], argument: Any) -> set[str]:
-    """The names of the primitives that the argument leads to."""
+def operations_reached(function: Callable[[Any], Any], argument: Any, whole: Container[str]) -> set[str]:
+    """The names of the primitives that the argument leads to, outside jitted functions named in `whole`."""
     traced, names = jax.make_jaxpr(function)(argument).jaxpr, set()  # type: ignore[var-annotated]
-    _reached(traced, [True] * len(traced.invars), names)
+    _reached(traced, [True] * len(traced.invars), names, whole)
     return names
 
 
-def _reached(traced: Jaxpr, inputs: list[bool], names: set[str]) -> list[bool]:
+def _reached(traced: Jaxpr, inputs: list[bool], names: set[str], whole: Container[str] = ()) -> list[bool]:
     """For each output, whether a marked input leads to it. A loop or a branch passes on all that it takes."""
     marked = {variable for variable, mark in zip(traced.invars, inputs, strict=True) if mark}
 
@@ -120,8 +120,8 @@ def _reached(traced: Jaxpr, inputs: list[bool], names: set[str]) -> list[bool]:
 
     for equation in traced.eqns:
         taken = marks(equation.invars)
-        if equation.primitive.name == "jit":
-            given = _reached(equation.params["jaxpr"].jaxpr, taken, names)
+        if equation.primitive.name == "jit" and equation.params["name"] not in whole:
+            given = _reached(equation.params["jaxpr"].jaxpr, taken, names, whole)
         else:
             given = [any(taken)] * len(equation.outvars)
             names.update([equation.primitive.name] * any(taken))

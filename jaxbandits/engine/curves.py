@@ -66,7 +66,7 @@ def completed(
     lines = np.stack([by_then(), by_then(intercept) + t * by_then(slope), squares], axis=1)
     shown = slice(np.searchsorted(ruined, paths.shape[1]))
     after, paths = np.arange(len(marks)) >= first_mark[shown, None], paths.copy()
-    paths[0, ruined[shown]] *= ~after
+    paths[0, ruined[shown]] = np.where(after, 0, paths[0, ruined[shown]])
     line = intercept[shown, None] + slope[shown, None] * t
     paths[1, ruined[shown]] = np.where(after, line, paths[1, ruined[shown]])
     return CurveSums(budget, regret, lines, optimal), paths

@@ -56,7 +56,7 @@ def start(packed: Packed, numbers: Array, used: Array, mixed: bool) -> State:
 
 def blank_notes(paths: int, width: int) -> np.ndarray:
     """[blocks, marks, 2, episodes], for the first `paths` episodes. Later blocks all write to the last."""
-    return np.empty((-(-paths // width) + 1, MAX_MARKS, 2, min(paths, width)), np.float32)
+    return np.zeros((-(-paths // width) + 1, MAX_MARKS, 2, min(paths, width)), np.float32)
 
 
 def advance(

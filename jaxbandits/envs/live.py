@@ -47,7 +47,8 @@ class LiveArms(NamedArms):
             if len(ends) != 2 or ends[0] >= ends[1]:
                 raise ValueError(f"reward_range must be the least and the greatest reward, got {ends}")
         if budget is not None:
-            whole = not is_traced(budget) and np.ndim(budget) == 0 and budget in range(10**9)
+            checked = Range(0, open_low=True).check("budget", budget)
+            whole = not is_traced(checked) and bool(checked % 1 == 0 and checked < 10**9)
             budget = Range(0, open_low=True, whole=whole).coerce("budget", budget)
         names = check_names("arms", arms, None) if np.iterable(arms) else None
         even = (values == (0, 1)) / 2 if even is None else float(Range().check("break_even", even))

@@ -20,6 +20,7 @@ from jaxbandits.tuning.losses import Loss
 
 _MOST_FORWARD = 12  # numbers whose derivatives are carried forward; more are taken in reverse, round by round
 _EPISODES_A_DIRECTION = 512
+_CONTINUOUS = "celu", "elu", "hard_tanh", "leaky_relu", "selu"  # of jax.nn: they compare, but never jump
 
 
 class Trial(NamedTuple):
@@ -114,7 +115,9 @@ def why_not_by_score(trial: Trial, free: Values) -> str | None:
 
 def may_jump(trial: Trial, free: Values) -> bool:
     """Whether a field meets a threshold. `by_score` would miss a jump there, but a kink does no harm."""
-    reached = operations_reached(lambda free: _propose(*_second_round(trial, free), jnp.int32(1)), free)
+    reached = operations_reached(
+        lambda free: _propose(*_second_round(trial, free), jnp.int32(1)), free, _CONTINUOUS
+    )
     return bool(reached & {"lt", "le", "gt", "ge", "floor", "ceil", "round", "sign", "argmax", "argmin"})
 
 
