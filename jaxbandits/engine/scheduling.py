@@ -63,11 +63,13 @@ def divide(jobs: Sequence[Job], *, portable: bool, mix: bool = False) -> list[Pa
     parts = []
     for numbers in alike.values():
         job = jobs[numbers[0]]
-        blocks, most = (
+        blocks, whole = (
             -(-job.repetitions // job.width),
-            backend.mixed_tray(widest_block(job.packed) // job.width),
+            max(job.width, 1 << (job.repetitions - 1).bit_length()),
         )
-        if mixed := mix and blocks == 1 and len(numbers) > 1 and most > 1:
+        fitting = widest_block(job.packed) // whole
+        if mixed := mix and len(numbers) > 1 and fitting > 0 and (most := backend.mixed_tray(fitting)) > 1:
+            job = job._replace(width=whole)
             # An accelerator takes as long over a few jobs as over a full tray. A CPU skips the empty places.
             ways = _ways(len(numbers), len(alike)) if portable else backend.workers
             shares = list(_split(len(numbers), 1 if backend.is_wide else ways, most))
@@ -83,7 +85,13 @@ def divide(jobs: Sequence[Job], *, portable: bool, mix: bool = False) -> list[Pa
             tray, pieces = _tray(job), [([number], episodes) for number in numbers for episodes in ranges]
         warm_up = _unless_compiled(job, tray, mixed)
         for own, episodes in pieces:
-            play = functools.partial(_play, {number: jobs[number] for number in own}, episodes, tray, mixed)
+            play = functools.partial(
+                _play,
+                {number: jobs[number]._replace(width=job.width) for number in own},
+                episodes,
+                tray,
+                mixed,
+            )
             name = f"jobs {own}, {episodes}, by {job.width} x {tray}"
             parts.append(Part(name, len(own) * len(episodes) * job.horizon, play, warm_up))
     return parts

@@ -14,8 +14,9 @@ from jaxbandits.markov.batching import map_in_batches, side_by_side
 from jaxbandits.markov.fixed_points import SMALL, magnitude
 from jaxbandits.markov.model import in_dtype
 from jaxbandits.numerics.folds import total
-from jaxbandits.risk import Expectation, MeanSemideviation, RiskMeasure
+from jaxbandits.risk import Expectation, MeanAVaR, MeanSemideviation, RiskMeasure, Spectral
 from jaxbandits.risk.base import along_first_axis, worst_case
+from jaxbandits.risk.measures import MOST_COMPARED
 
 _NEUTRAL = Expectation()
 _NARROW = 4  # outcomes whose risk costs little more than their mean, under any measure
@@ -64,7 +65,9 @@ class Chain(NamedTuple):
     def is_dear(self) -> bool:
         """Whether `backup` costs several times as much as `backup_under`."""
         cheap = type(self.risk) in (Expectation, MeanSemideviation)
-        return not cheap and self.num_moves > _NARROW * self.size
+        # A tail mean by ranks is quick, and its gradient is not.
+        narrow = MOST_COMPARED if type(self.risk) in (MeanAVaR, Spectral) else _NARROW
+        return not cheap and self.num_moves > narrow * self.size
 
     def with_costs(self, change: Callable[[Array], Array]) -> "Chain":
         return self._replace(groups=tuple(moves._replace(costs=change(moves.costs)) for moves in self.groups))

@@ -10,7 +10,7 @@ from jaxbandits.core.tracing import is_traced
 from jaxbandits.numerics.folds import pairwise, peak, total
 from jaxbandits.risk.base import RiskMeasure
 
-_MOST_COMPARED = 16  # outcomes ranked by comparing all pairs; more are bisected. XLA sorts slower than either
+MOST_COMPARED = 16  # outcomes ranked by comparing all pairs; more are bisected. XLA sorts slower than either
 
 
 class Expectation(RiskMeasure):
@@ -97,7 +97,7 @@ class Spectral(RiskMeasure):
 
 
 def _tail_mean(costs: Array, probabilities: Array, tail: Array) -> Array:
-    return (_by_ranks if len(costs) <= _MOST_COMPARED else _by_bisection)(costs, probabilities, tail)
+    return (_by_ranks if len(costs) <= MOST_COMPARED else _by_bisection)(costs, probabilities, tail)
 
 
 def _by_ranks(costs: Array, probabilities: Array, tail: Array) -> Array:
