@@ -75,7 +75,7 @@ CHEAP, COSTLY = (
 )
 LIMITS = {
     "H100": dict.fromkeys(CHEAP, (1, 60)) | dict.fromkeys(COSTLY, (3, 300)),
-    "T4": dict.fromkeys(CHEAP, (2, 100)) | dict.fromkeys(COSTLY, (4, 200)),
+    "T4": dict.fromkeys(CHEAP, (2, 100)) | dict.fromkeys(COSTLY, (4, 300)),
 }
 _NO_WORK = "parameter", "constant", "tuple", "get-tuple-element", "bitcast"
 
