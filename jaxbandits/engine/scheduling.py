@@ -63,10 +63,7 @@ def divide(jobs: Sequence[Job], *, portable: bool, mix: bool = False) -> list[Pa
     parts = []
     for numbers in alike.values():
         job = jobs[numbers[0]]
-        blocks, whole = (
-            -(-job.repetitions // job.width),
-            max(job.width, 1 << (job.repetitions - 1).bit_length()),
-        )
+        whole = max(job.width, 1 << (job.repetitions - 1).bit_length())  # one block for all its episodes
         fitting = widest_block(job.packed) // whole
         if mixed := mix and len(numbers) > 1 and fitting > 0 and (most := backend.mixed_tray(fitting)) > 1:
             job = job._replace(width=whole)
@@ -76,6 +73,7 @@ def divide(jobs: Sequence[Job], *, portable: bool, mix: bool = False) -> list[Pa
             tray = 2 ** math.ceil(math.log2(len(numbers) / len(shares))) if backend.is_wide else most
             pieces = [(numbers[first:stop], range(job.repetitions)) for first, stop in shares]
         else:
+            blocks = -(-job.repetitions // job.width)
             shares = list(
                 _split(blocks, _ways(blocks, len(jobs)) if portable else backend.workers, backend.part_blocks)
             )
@@ -85,13 +83,8 @@ def divide(jobs: Sequence[Job], *, portable: bool, mix: bool = False) -> list[Pa
             tray, pieces = _tray(job), [([number], episodes) for number in numbers for episodes in ranges]
         warm_up = _unless_compiled(job, tray, mixed)
         for own, episodes in pieces:
-            play = functools.partial(
-                _play,
-                {number: jobs[number]._replace(width=job.width) for number in own},
-                episodes,
-                tray,
-                mixed,
-            )
+            sized = {number: jobs[number]._replace(width=job.width) for number in own}
+            play = functools.partial(_play, sized, episodes, tray, mixed)
             name = f"jobs {own}, {episodes}, by {job.width} x {tray}"
             parts.append(Part(name, len(own) * len(episodes) * job.horizon, play, warm_up))
     return parts
