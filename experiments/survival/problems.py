@@ -26,34 +26,38 @@ def held_out():
 
 
 def development():
-    return at_random(144, seed=0)
+    """A fifth have clearer gains than any held-out problem, so that the defaults serve those too."""
+    return at_random(144, seed=0) + at_random(36, seed=2, edges=(0.5, 3))
 
 
-def at_random(count, seed):
-    """Every nine problems in a row have each kind with each number of arms."""
+def at_random(count, seed, edges=(0.04, 0.5)):
+    """Every nine problems in a row have each kind with each number of arms.
+
+    `edges` bounds the best arm's mean, in standard deviations of a typical arm.
+    """
     generator = np.random.default_rng(seed)
     cells = itertools.islice(itertools.cycle(itertools.product(KINDS, ARMS)), count)
-    return [_problem(generator, kind, arms) for kind, arms in cells]
+    return [_problem(generator, kind, arms, edges) for kind, arms in cells]
 
 
 def _between(generator, low, high):
     return float(np.exp(generator.uniform(np.log(low), np.log(high))))
 
 
-def _problem(generator, kind, arms):
+def _problem(generator, kind, arms, edges):
     risk = str(generator.choice(["rises", "falls", "unrelated"], p=[0.4, 0.2, 0.4]))
     safe_arm = str(generator.choice(["none", "gains", "loses"], p=[0.5, 0.3, 0.2]))
-    means, spreads = _moments(generator, arms, risk, safe_arm)
+    means, spreads = _moments(generator, arms, risk, safe_arm, edges)
     unit, cushion = _between(generator, 1e-3, 1e4), _between(generator, 2, 30)
     build = {"finite": _finite, "gaussian": _gaussian, "resampled": _resampled}[kind]
     env = jb.envs.Budgeted(build(generator, unit * means, unit * spreads), unit * cushion)
     return Problem(env, round(_between(generator, 200, 3000)), kind, risk, safe_arm, cushion)
 
 
-def _moments(generator, arms, risk, safe_arm):
-    """The best arm gains 0.04 to 0.5 of a typical spread. Behind it is a pack of any place and width."""
+def _moments(generator, arms, risk, safe_arm, edges):
+    """Behind the best arm is a pack of any place and width."""
     pack = generator.normal(generator.uniform(-1, 0.6), generator.uniform(0.2, 0.8), arms - 1)
-    means = _between(generator, 0.04, 0.5) * np.append(np.sort(1 - np.abs(1 - pack)), 1)
+    means = _between(generator, *edges) * np.append(np.sort(1 - np.abs(1 - pack)), 1)
     spreads = np.sort(np.exp(generator.uniform(0, 1.3) * generator.uniform(-1, 1, arms)))
     spreads = {"rises": spreads, "falls": spreads[::-1], "unrelated": generator.permutation(spreads)}[risk]
     if safe_arm != "none":

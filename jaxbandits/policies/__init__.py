@@ -31,6 +31,7 @@ from jaxbandits.policies.optimal import BayesOptimal
 from jaxbandits.policies.ruin_aware import RuinAware
 from jaxbandits.policies.softmax import Boltzmann, Exp3, SoftElim, Softmax
 from jaxbandits.policies.step import Step, Terms
+from jaxbandits.policies.survival_ucb import SurvivalUCB
 from jaxbandits.policies.ucb import IMED, KLUCB, MOSS, UCB1
 from jaxbandits.policies.variance import MVLCB, UCBV, MeanVarianceThompson, UCBTuned, VariancePolicy
 
@@ -84,6 +85,7 @@ __all__ = [
     "SoftElim",
     "Softmax",
     "Step",
+    "SurvivalUCB",
     "Terms",
     "Thompson",
     "UCBTuned",
