@@ -10,7 +10,7 @@ import pytest
 import jaxbandits as jb
 
 PACKAGE = Path(jb.__file__).parent
-LAYERS = "core storage runtime numerics risk markov envs policies engine results runs tuning".split()  # noqa: SIM905
+LAYERS = "core storage runtime numerics risk markov envs planning policies engine results runs tuning".split()  # noqa: SIM905
 LAYERS += ["checker", "loading", "plots", "studies", "cli", "__main__"]
 MODULES = jb, jb.envs, jb.policies, jb.risk, jb.markov, jb.numerics, jb.plots, jb.studies
 PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}

@@ -42,6 +42,7 @@ def example(name, budget=NO_RUIN):
         lambda: jb.envs.Gambler(P[[0, -1]], budget),
         lambda: jb.envs.Gaussian(P),
         lambda: jb.envs.Markov(small_bandit()),
+        lambda: jb.envs.Budgeted(jb.envs.Markov(small_bandit()), budget),
     ):
         try:
             policy.prepare(env := make(), 20)

@@ -3,27 +3,12 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxbandits.core.tracing import is_traced
 from jaxbandits.envs import Environment
+from jaxbandits.envs.units import is_whole
 from jaxbandits.numerics.hints import quotient
 from jaxbandits.numerics.total import Total
-
-
-def units_of(env: Environment) -> float:
-    """The least power of ten that makes every reward whole, such as 100 for cents; 0 if none is known."""
-    if env.initial_budget is None or (support := env.support) is None or is_traced(support):
-        return 0.0
-    values = np.abs(np.asarray(support)).ravel()
-    rounding, most = (2.0**-23, 2**17) if values.dtype == np.float32 else (1e-12, 2**22)
-    least = int(np.clip(-np.log10(values.max() or 1), 0, 30))
-    for units in 10.0 ** np.arange(least, least + 8):
-        scaled = values.astype(float) * units
-        if scaled.max() <= most and (np.abs(scaled - np.rint(scaled)) <= rounding * scaled).all():
-            return float(units)
-    return 0.0
 
 
 class Budget(NamedTuple):
@@ -45,7 +30,7 @@ class Budget(NamedTuple):
         if env.initial_budget is None:
             return cls(Total.starting_at(initial), None)
         scaled = initial * jnp.maximum(units, 1)
-        whole = (units > 0) & (jnp.abs(scaled - jnp.rint(scaled)) <= 2**-23 * scaled)
+        whole = (units > 0) & is_whole(scaled)
         return cls(
             Total.starting_at(jnp.where(whole, jnp.rint(scaled), scaled)), _rounding(initial) * (units == 0)
         )

@@ -12,11 +12,11 @@ from jax import Array
 
 from jaxbandits.core.ranges import check_count
 from jaxbandits.core.tracing import fingerprint, holds_users_code, is_traced
-from jaxbandits.engine.budget import units_of
 from jaxbandits.engine.kernel import LANES
 from jaxbandits.engine.rules import Rules
 from jaxbandits.engine.setup import MAX_HORIZON, Packed, Setup, as_32_bits, check_key
 from jaxbandits.envs import Environment
+from jaxbandits.envs.units import units_of
 from jaxbandits.policies import Policy
 from jaxbandits.runtime.backend import current_backend
 

@@ -90,7 +90,8 @@ class Rules:
 
     def step(self, state: State, round_: Array) -> Step:
         random, budget = self.player.random(state.number, round_), state.budget.value(self.setup.units)
-        return self.player.step(random, budget, self.env.observe(state.env), self.means(state.env))
+        step = self.player.step(random, budget, self.env.observe(state.env), self.means(state.env))
+        return step._replace(order=self.env.episode_order(state.env)) if step.means is not None else step
 
     def play(
         self, state: State, round_: Array, choose: Callable[..., Array] | None = None

@@ -23,6 +23,7 @@ from jaxbandits.runtime.machine import check_memory
 from jaxbandits.runtime.parts import Part, Report
 
 _ENOUGH_PARTS = 64
+_MOST_MIXED_BYTES = 2**24  # of a job's own numbers, such as a policy's table; a shared tray copies them all
 _compiled: set[int] = set()  # hashes; a wrong entry only lets several workers compile at once
 
 
@@ -65,7 +66,14 @@ def divide(jobs: Sequence[Job], *, portable: bool, mix: bool = False) -> list[Pa
         job = jobs[numbers[0]]
         whole = max(job.width, 1 << (job.repetitions - 1).bit_length())  # one block for all its episodes
         fitting = widest_block(job.packed) // whole
-        if mixed := mix and len(numbers) > 1 and fitting > 0 and (most := backend.mixed_tray(fitting)) > 1:
+        is_light = sum(array.nbytes for array in jax.tree.leaves(job.packed)) <= _MOST_MIXED_BYTES
+        if (
+            mixed := mix
+            and is_light
+            and len(numbers) > 1
+            and fitting > 0
+            and (most := backend.mixed_tray(fitting)) > 1
+        ):
             job = job._replace(width=whole)
             # An accelerator takes as long over a few jobs as over a full tray. A CPU skips the empty places.
             ways = _ways(len(numbers), len(alike)) if portable else backend.workers

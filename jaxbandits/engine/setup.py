@@ -26,7 +26,7 @@ class Setup(eqx.Module):
     policy: Policy
     key: Array
     horizon: Array
-    units: Array  # see `budget.units_of`
+    units: Array  # see `envs.units.units_of`
     backend: Backend = eqx.field(static=True)
     reward_sums: bool = eqx.field(static=True)
 

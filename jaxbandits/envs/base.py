@@ -62,6 +62,10 @@ class Environment(Parameterized):
         """Each arm's mean reward for a pull from `state`, shape [K]. With None, regrets are undefined."""
         return self.means
 
+    def episode_order(self, state: Any) -> Array | None:
+        """Shape [K]: which of a wrapped environment's arms is at each place, if they are shuffled."""
+        return None
+
     @property
     def noise(self) -> Array | None:
         """The standard deviation of a reward, which sizes the bonuses of policies where there is no range.

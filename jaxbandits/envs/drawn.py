@@ -36,6 +36,10 @@ class Shuffled(EnvironmentWrapper):
         means = self.env.episode_means(state[1])
         return None if means is None else means[state[0]]
 
+    def episode_order(self, state: tuple[Array, Any]) -> Array:
+        inner = self.env.episode_order(state[1])
+        return state[0] if inner is None else inner[state[0]]
+
     def observe(self, state: tuple[Array, Any]) -> Any:
         if jax.tree.leaves(self.env.observe(state[1])):
             raise ValueError(f"{type(self.env).__name__} shows policies its state, so it cannot be shuffled")

@@ -37,6 +37,11 @@ class Position(NamedTuple):
     last: Array
     entered: Array
 
+    @property
+    def entry_set(self) -> Array:
+        """The arms entered so far, arm i as bit i."""
+        return (self.entered << jnp.arange(len(self.entered))).sum()
+
 
 class _State(NamedTuple):
     position: Position
@@ -206,7 +211,7 @@ def _reward(fees: Any, cost: Any) -> Any:
     return -(rough + (lost + (fees[..., 1] + cost[..., 1])))
 
 
-def _fees(bandit: Bandit) -> Any:
+def fees_of(bandit: Bandit) -> Any:
     """[K + 1, K, first entry or later]: all that is paid before a move."""
     xp, arms = array_module(bandit), len(bandit.arms)
     later = xp.asarray(bandit.entry_costs)
@@ -226,7 +231,7 @@ def _reward_ends(bandit: Bandit, costs: Sequence[Any]) -> Any:
     """The least and the greatest reward, from each arm's possible costs."""
     xp = array_module(bandit)
     dearest, cheapest = xp.stack([each.max() for each in costs]), xp.stack([each.min() for each in costs])
-    low = _reward(_as_pair(_fees(bandit).max(axis=(0, 2))), _as_pair(dearest)).min()
+    low = _reward(_as_pair(fees_of(bandit).max(axis=(0, 2))), _as_pair(dearest)).min()
     high = -cheapest.min().astype(np.float32)
     return xp.stack([low, high] if bandit.horizon is None else [xp.minimum(low, 0), xp.maximum(high, 0)])
 
@@ -263,6 +268,6 @@ def _tabulate(bandit: Bandit) -> _Tables:
         xp.concatenate(targets).astype(np.int32),
         _as_pair(xp.concatenate(costs)),
         2 ** np.arange((widest - 1).bit_length(), dtype=np.int32)[::-1],
-        _as_pair(_fees(bandit)),
+        _as_pair(fees_of(bandit)),
         _reward_ends(bandit, costs),
     )

@@ -64,6 +64,9 @@ class EnvironmentWrapper(Environment):
     def episode_means(self, state: Any) -> Array | None:
         return self.env.episode_means(state)
 
+    def episode_order(self, state: Any) -> Array | None:
+        return self.env.episode_order(state)
+
     def observe(self, state: Any) -> Any:
         return self.env.observe(state)
 

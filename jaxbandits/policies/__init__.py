@@ -2,6 +2,8 @@
 
 from jaxbandits.policies.base import BasePolicy, Policy
 from jaxbandits.policies.bayesian import BayesUCB, Thompson
+from jaxbandits.policies.budget_index import BudgetIndex
+from jaxbandits.policies.budget_optimal import BudgetOptimal
 from jaxbandits.policies.feedback import Batched, Delayed
 from jaxbandits.policies.fixed import BestArm, BestNegativeArm, FixedArm, WorstArm, WorstPositiveArm
 from jaxbandits.policies.gambler import (
@@ -51,6 +53,8 @@ __all__ = [
     "BestArm",
     "BestNegativeArm",
     "Boltzmann",
+    "BudgetIndex",
+    "BudgetOptimal",
     "CVaRThompson",
     "CVaRUCB",
     "DecayingEpsilon",

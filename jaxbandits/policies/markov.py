@@ -25,7 +25,7 @@ from jaxbandits.policies.step import Step
 from jaxbandits.risk import Expectation, RiskMeasure
 
 
-def _bandit_of(env: Environment, policy: Policy) -> markov.Bandit:
+def bandit_of(env: Environment, policy: Policy) -> markov.Bandit:
     while isinstance(env, EnvironmentWrapper):
         env = env.env
     if not isinstance(env, Markov):
@@ -38,7 +38,7 @@ def _as_indices(arms: Any) -> Any:
     return None if arms is None else [markov.Indices(*each) for each in arms]
 
 
-class _ByIndex(Policy):
+class ByIndex(Policy):
     """Plays the largest index, staying on a tie."""
 
     _: dataclasses.KW_ONLY
@@ -49,15 +49,19 @@ class _ByIndex(Policy):
         """The indices of each arm."""
 
     def prepare(self, env: Environment, horizon: int) -> Self:
-        indices = self.indices_for(bandit := _bandit_of(env, self))
+        indices = self.indices_for(bandit := bandit_of(env, self))
         check_indices(bandit, indices)
         return self.having(ranks=index_ranks(list(indices)))
 
-    def select(self, state: tuple, step: Step) -> Array:
+    def scores(self, step: Step) -> Array:
+        """[K]: the rank of each arm's index."""
         states, last, entered = step.observation
         arms = jnp.arange(len(states))
         kind = jnp.where(arms == last, 0, jnp.where(entered, 1, 2))
-        return best_arm(jnp.asarray(self.ranks)[arms, kind, states], last, 0)
+        return jnp.asarray(self.ranks)[arms, kind, states]
+
+    def select(self, state: tuple, step: Step) -> Array:
+        return best_arm(self.scores(step), step.observation.last, 0)
 
 
 class _ByTable(Policy):
@@ -71,18 +75,18 @@ class _ByTable(Policy):
         """The arm to play, of shape `bandit.table_shape`."""
 
     def prepare(self, env: Environment, horizon: int) -> Self:
-        bandit = _bandit_of(env, self)
+        bandit = bandit_of(env, self)
         shape = bandit.horizon or 1, bandit.entry_sets, len(bandit.arms) + 1, *bandit.sizes
         return self.having(actions=check_policy(bandit, self.table_for(bandit)).reshape(shape))
 
     def select(self, state: tuple, step: Step) -> Array:
-        states, last, entered = step.observation
+        states, last, _ = step.observation
         rounds, sets = self.actions.shape[:2]
-        entry_set = (entered << jnp.arange(len(states))).sum() if sets > 1 else 0
+        entry_set = step.observation.entry_set if sets > 1 else 0
         return self.actions[(jnp.minimum(step.round, rounds - 1), entry_set, last, *states)]
 
 
-class FollowIndices(_ByIndex):
+class FollowIndices(ByIndex):
     """Plays the largest of the given indices, staying on a tie.
 
     Args:
@@ -108,7 +112,7 @@ class FollowTable(_ByTable):
         return self.table
 
 
-class MarkovIndex(_ByIndex):
+class MarkovIndex(ByIndex):
     """Computes each arm's indices under `risk`, and plays the largest. It needs no joint table.
 
     Args:
@@ -138,7 +142,7 @@ class MarkovLookahead(Policy):
     plan: Plan = derived()
 
     def prepare(self, env: Environment, horizon: int) -> Self:
-        return self.having(plan=make_plan(_bandit_of(env, self), self.risk, self.indices))
+        return self.having(plan=make_plan(bandit_of(env, self), self.risk, self.indices))
 
     def select(self, state: tuple, step: Step) -> Array:
         return choose(jax.tree.map(jnp.asarray, self.plan), *step.observation)

@@ -22,6 +22,11 @@ MAX_HORIZON = 400
 _EITHER = 2
 
 
+def check_objective(objective: Any) -> None:
+    if objective not in ("survival", "budget"):
+        raise ValueError(f"objective must be 'survival' or 'budget', got {objective!r}")
+
+
 class BayesOptimal(Policy):
     """The policy with the highest mean `objective` over a prior, for two arms that pay +1 or -1.
 
@@ -47,8 +52,7 @@ class BayesOptimal(Policy):
 
     def validate(self) -> None:
         super().validate()
-        if self.objective not in ("survival", "budget"):
-            raise ValueError(f"objective must be 'survival' or 'budget', got {self.objective!r}")
+        check_objective(self.objective)
         if self.problems is not None and self.problems.shape[1] != 2:
             raise ValueError(f"problems must be pairs of p, got shape {self.problems.shape}")
 

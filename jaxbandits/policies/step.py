@@ -68,6 +68,7 @@ class Step(NamedTuple):
         terms: the units of the rewards.
         uniform: in `select`, a draw from [0, 1) for choosing among arms, which costs nothing extra.
         means: [K], the arms' true means, for a policy that `needs_means`.
+        order: [K], for such a policy, in `select`: from `Environment.episode_order`.
     """
 
     round: Array
@@ -81,6 +82,7 @@ class Step(NamedTuple):
     terms: Terms = Terms()
     uniform: Any = None
     means: Any = None
+    order: Any = None
 
     @property
     def t(self) -> Array:

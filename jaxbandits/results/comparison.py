@@ -10,6 +10,7 @@ from jaxbandits.results.metrics import Levels, listed
 from jaxbandits.results.result import Result, final_table, table_columns
 from jaxbandits.results.snapshot import Snapshot
 from jaxbandits.results.summaries import summary_table
+from jaxbandits.results.yardsticks import is_optimal
 from jaxbandits.storage import files
 from jaxbandits.storage.tables import Table
 
@@ -95,8 +96,10 @@ class Comparison(Mapping[str, Result], files.Saved):
             )
             for first, second in itertools.combinations(self, 2)
         ]
-        chosen = columns is not None
-        return summary_table(rows, levels, has_ruin=one.has_ruin, chosen=chosen, arm_names=one.arm_names)
+        chosen, optimal = columns is not None, is_optimal(one.settings)
+        return summary_table(
+            rows, levels, has_ruin=one.has_ruin, chosen=chosen, arm_names=one.arm_names, optimal=optimal
+        )
 
     def curves(self, columns: Iterable[str] | None = None) -> Table:
         """A row for each policy and kept round. `columns` are metrics of `Result.curve`."""

@@ -13,7 +13,7 @@ from jaxbandits.results.metrics import BUILT_IN, CURVES, METRICS, Levels, check_
 from jaxbandits.results.simulated import Simulated
 from jaxbandits.results.snapshot import Snapshot
 from jaxbandits.results.summaries import summary_table
-from jaxbandits.results.yardsticks import BestArmResults, Yardstick
+from jaxbandits.results.yardsticks import BestArmResults, Yardstick, is_optimal
 from jaxbandits.storage import files
 from jaxbandits.storage.tables import Table
 
@@ -31,8 +31,8 @@ class Result(Simulated, files.Saved):
         outcomes: whatever else the environment reports, by name; each is [R, ...].
         rounds: [marks], the rounds at which curves are kept.
         sums: the sums over episodes behind the curves.
-        best_arm: the best arm's survival and budget, the denominators of Eq. 2 and Eq. 3.
-        settings: the environment, policy, sizes, seed, backend and library versions.
+        best_arm: the denominators of Eq. 2 and Eq. 3: the survival and budget of the run's `yardstick`.
+        settings: the environment, policy, sizes, seed, yardstick, backend and library versions.
         arms: the arms' distributions, if they are fixed.
         optimal_pulls: [R], pulls of the round's best arm; None if the arms have no means.
         reward_sums: [R, K], what each arm paid; None unless run with `reward_sums=True`.
@@ -57,6 +57,7 @@ class Result(Simulated, files.Saved):
         has_means = not np.isnan(self.best_mean[0])
         has_scale = self.settings["reward_range"] is not None and not self.settings.get("means_move")
         applies = {"survival": self.has_ruin, "budget": True, "normalized_regret": has_means and has_scale}
+        applies["relative_regret"] = has_means or is_optimal(self.settings)
         return [metric for metric in METRICS if applies.get(metric, has_means)]
 
     def estimate(self, metric: str, **level: float) -> Estimate:
@@ -130,7 +131,7 @@ class Result(Simulated, files.Saved):
         return self.estimate("normalized_regret")
 
     def relative_regret(self) -> Estimate:
-        """Eq. 3 of the gambler paper: 1 - mean final budget / the best arm's expected budget."""
+        """Eq. 3 of the gambler paper: 1 - mean final budget / the yardstick's expected budget."""
         return self.estimate("relative_regret")
 
     def mean_variance_regret(self, rho: float) -> Estimate:
@@ -231,4 +232,5 @@ def final_table(
         chosen=columns is not None,
         best=best,
         arm_names=first.arm_names,
+        optimal=is_optimal(first.settings),
     )

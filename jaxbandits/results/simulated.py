@@ -9,7 +9,7 @@ from jaxbandits.engine.curves import CurveSums
 from jaxbandits.envs.distributions import Distributions, Normal
 from jaxbandits.results.metrics import BUILT_IN
 from jaxbandits.results.risk_regret import Charges
-from jaxbandits.results.yardsticks import BestArmResults
+from jaxbandits.results.yardsticks import BestArmResults, is_optimal
 
 _KEEP_TO_ONE_ARM = "FixedArm", "BestArm", "WorstArm", "WorstPositiveArm", "BestNegativeArm"
 
@@ -54,6 +54,7 @@ class Traits(NamedTuple):
     has_distributions: bool
     has_optimal_pulls: bool
     has_simulated_best: bool
+    has_optimum: bool
     keeps_to_one_arm: bool
     plays_best: bool
 
@@ -68,6 +69,7 @@ class Traits(NamedTuple):
             has_distributions,
             run.optimal_pulls is not None,
             run.best_arm.survival.final.ndim > 0,
+            is_optimal(run.settings),
             # Arms that differ by episode would have shown it within this many.
             policy in _KEEP_TO_ONE_ARM and (has_distributions or len(run.pulls) >= 10 * run.pulls.shape[1]),
             policy == "BestArm",

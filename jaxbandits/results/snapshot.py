@@ -98,7 +98,7 @@ class Snapshot:
             return [(not traits.has_distributions, "the arms have no fixed distributions")]
         if metric not in CURVES or metric in ("survival", "budget"):
             return []
-        if not traits.has_means:
+        if not traits.has_means and not (metric == "relative_regret" and traits.has_optimum):
             return [(True, "the arms have no fixed means")]
         if metric == "optimal_share":
             return [(not traits.has_optimal_pulls, "these results were saved without their optimal pulls")]
@@ -111,7 +111,8 @@ class Snapshot:
             ]
         hopeless = (
             self._best("survival") * self.count < 1,
-            "fewer than one episode is expected to survive on the best arm",
+            "fewer than one episode is expected to survive "
+            + ("under the best policy" if traits.has_optimum else "on the best arm"),
         )
         if metric == "relative_regret":
             return [hopeless, (self._best("budget") <= 0, "the best arm gains nothing")]

@@ -21,6 +21,7 @@ def summary_table(
     best: bool | Mapping[str, str] = False,
     arm_names: Sequence[str] | None = None,
     keys: Mapping[str, str] | None = None,
+    optimal: bool = False,
 ) -> Table:
     """A table from each row's labels and estimates. An array takes a column for each entry.
 
@@ -32,14 +33,18 @@ def summary_table(
         best: which columns' best values to mark, among rows that differ only in `policy`.
         arm_names: for the entries of metrics that go by arm.
         keys: a column's key, where it is not the metric's name.
+        optimal: whether the yardstick is the optimum, which a note then says.
     """
     labels, estimates = rows[0] if rows else ({}, {})
     keys = {metric: (keys or {}).get(metric, metric) for metric in estimates}
     # Without ruin, Eq. 2 and Eq. 3 only rescale the regret and the total reward.
-    hidden = [] if chosen or has_ruin else ["normalized_regret", "relative_regret"]
+    ratios = ["normalized_regret", "relative_regret"]
+    hidden = [] if chosen or has_ruin else ratios
     columns: dict[str, tuple[str, tuple[int, ...]]] = {}
     headings: dict[str, str] = {}
     notes = []
+    if optimal and estimates.keys() & ratios:
+        notes.append("The yardstick is the exact optimum (BudgetOptimal), not the best arm.")
     for metric, estimate in estimates.items():
         shape, words = np.shape(estimate.value), heading(metric, has_ruin, **levels._asdict())
         suffixes = entry_names(shape, arm_names if metric in BY_ARM else None)

@@ -12,6 +12,7 @@ from jaxbandits.results import tails
 from jaxbandits.results.intervals import Reach, Sample, unpaired_difference
 from jaxbandits.results.metrics import RISK_REGRETS, Levels, check_metric, heading, listed
 from jaxbandits.results.summaries import entry_names, summary_table
+from jaxbandits.results.yardsticks import is_optimal
 from jaxbandits.storage import files
 from jaxbandits.storage.tables import Table
 
@@ -262,7 +263,15 @@ class Sweep(files.Saved):
     def _table(self, rows: list, columns: Any, levels: Levels, best: Any = False) -> Table:
         keys = {metric: self._key(metric) for metric in self.estimates}
         has_ruin, chosen = "survival" in self.estimates, columns is not None
-        return summary_table(rows, levels, has_ruin=has_ruin, chosen=chosen, best=best, keys=keys)
+        return summary_table(
+            rows,
+            levels,
+            has_ruin=has_ruin,
+            chosen=chosen,
+            best=best,
+            keys=keys,
+            optimal=is_optimal(self.settings),
+        )
 
     def _key(self, metric: str) -> str:
         """The budget at the start is often an axis."""

@@ -1,18 +1,22 @@
-"""What always playing the best arm achieves: the denominators of Eq. 2 and Eq. 3."""
+"""What the best arm, or else the best policy, achieves: the denominators of Eq. 2 and Eq. 3."""
 
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from jaxbandits.engine.curves import marked_rounds
 from jaxbandits.engine.packing import Facts
 from jaxbandits.engine.scheduling import Played
 from jaxbandits.envs import Environment
+from jaxbandits.policies.budget_optimal import BudgetOptimal
 from jaxbandits.results.intervals import moments
 from jaxbandits.results.ruin import expected_budget, survival_probability
 
+Kind = Literal["best_arm", "optimal"]
+
 
 class Yardstick(NamedTuple):
-    """One quantity under the best arm."""
+    """One quantity under the best arm, or under the policy that is optimal for it."""
 
     mean: np.ndarray  # [marks]
     variance: np.ndarray  # [marks], between episodes; 0 where the mean is exact
@@ -22,6 +26,25 @@ class Yardstick(NamedTuple):
 class BestArmResults(NamedTuple):
     survival: Yardstick
     budget: Yardstick
+
+
+def check_kind(yardstick: Any) -> None:
+    if not isinstance(yardstick, str) or yardstick not in get_args(Kind):
+        raise ValueError(f"yardstick must be 'best_arm' or 'optimal' (BudgetOptimal), got {yardstick!r}")
+
+
+def is_optimal(settings: dict[str, Any]) -> bool:
+    """Whether results with these settings are held against the optimum. Older files name no yardstick."""
+    return settings.get("yardstick") == "optimal"
+
+
+def optimal_curves(env: Environment, horizon: int) -> list[np.ndarray]:
+    """The best survival and the best mean budget, with each mark as the horizon."""
+    return [BudgetOptimal(aim).value(env, marked_rounds(horizon)) for aim in ("survival", "budget")]
+
+
+def from_curves(survival: np.ndarray, budget: np.ndarray) -> BestArmResults:
+    return BestArmResults(_exact(survival), _exact(budget))
 
 
 def needs_simulation(env: Environment, facts: Facts) -> bool:
@@ -37,7 +60,7 @@ def from_formulas(budget: float | None, best_mean: np.ndarray, marks: np.ndarray
         total = Yardstick(marks * best.mean(), marks.astype(float) ** 2 * best.var(), marks[-1] * best)
         return BestArmResults(_exact(np.where(np.isnan(total.mean), np.nan, 1.0)), total)
     arguments = (best[0] + 1) / 2, budget, marks
-    return BestArmResults(_exact(survival_probability(*arguments)), _exact(expected_budget(*arguments)))
+    return from_curves(survival_probability(*arguments), expected_budget(*arguments))
 
 
 def from_simulation(best_arm: Played) -> BestArmResults:

@@ -29,6 +29,7 @@ def simulate(
     seed: int = 0,
     reward_sums: bool = False,
     paths: int = PATHS,
+    yardstick: yardsticks.Kind = "best_arm",
     progress: bool = True,
 ) -> Result:
     """Play episodes on every core or GPU, dropping each at its ruin.
@@ -40,12 +41,15 @@ def simulate(
         seed: a whole number. The episodes are those of `rollout` with `jax.random.key(seed)`.
         reward_sums: also keep what each arm paid in each episode, [R, K].
         paths: how many of the first episodes keep their budget and regret over time, for plots.
+        yardstick: what Eq. 2 and Eq. 3 divide by: the survival and mean budget of the "best_arm" by its mean,
+            or the "optimal" ones of `BudgetOptimal`, which must be able to solve `env`.
         progress: show a bar, after a second.
 
     Returns:
         A `Result`: each episode's final values, and estimates with intervals.
     """
     options: dict[str, Any] = {"seed": seed, "reward_sums": reward_sums, "paths": paths, "progress": progress}
+    options |= {"yardstick": yardstick}
     return compare(env, {"": policy}, horizon=horizon, repetitions=repetitions, **options)[""]
 
 
@@ -58,6 +62,7 @@ def compare(
     seed: int = 0,
     reward_sums: bool = False,
     paths: int = PATHS,
+    yardstick: yardsticks.Kind = "best_arm",
     progress: bool = True,
 ) -> Comparison:
     """`simulate` several policies on the same reward noise.
@@ -65,13 +70,14 @@ def compare(
     Args:
         env: the problem.
         policies: each policy, by its label.
-        horizon, repetitions, seed, reward_sums, paths, progress: as in `simulate`.
+        horizon, repetitions, seed, reward_sums, paths, yardstick, progress: as in `simulate`.
 
     Returns:
         A `Comparison`: each label's `Result`, and their paired differences.
     """
     options = {"repetitions": repetitions, "seed": seed, "reward_sums": reward_sums, "paths": paths}
-    return comparison_work(env, policies, horizon=horizon, portable=False, **options).run(progress=progress)
+    work = comparison_work(env, policies, horizon=horizon, portable=False, yardstick=yardstick, **options)
+    return work.run(progress=progress)
 
 
 def check_labelled(policies: Any) -> None:
@@ -102,6 +108,7 @@ def simulations_work(
     *,
     portable: bool,
     mix: bool = False,
+    yardstick: yardsticks.Kind = "best_arm",
     **options: Any,
 ) -> Work:
     """Simulations in parts, as `divide` cuts them. `options` are those of `Planner`.
@@ -109,17 +116,20 @@ def simulations_work(
     The plan holds `more`, and all that `numbered_results` needs. It holds no code, so that shards of a user's
     own classes can be merged without them.
     """
-    planner = Planner(**options)
+    yardsticks.check_kind(yardstick)
+    planner, optimal = Planner(**options), yardstick == "optimal"
     jobs = [planner.job(*simulation) for simulation in simulations]
     problems = {(id(job.env), job.horizon): job for job in jobs}
     numbers, arms = {problem: number for number, problem in enumerate(problems)}, _Distributions()
-    described = [_problem(job, arms.number(job.env)) for job in problems.values()]
+    described = [_problem(job, arms.number(job.env), optimal) for job in problems.values()]
     # Yardsticks come first, so that each is known before the jobs that need it.
-    simulated = [job for job in problems.values() if yardsticks.needs_simulation(job.env, job.facts)]
+    simulated = [
+        job for job in problems.values() if not optimal and yardsticks.needs_simulation(job.env, job.facts)
+    ]
     jobs = [*(planner.job(job.env, BestArm(), job.horizon) for job in simulated), *jobs]
     policies = {id(job.policy): describe(job.policy) for job in jobs}
     plan = more | {
-        "sizes": {"repetitions": planner.repetitions, "seed": int(options["seed"])},
+        "sizes": {"repetitions": planner.repetitions, "seed": int(options["seed"]), "yardstick": yardstick},
         "problems": described,
         "distributions": arms.tables,
         "yardsticks": len(simulated),
@@ -128,7 +138,7 @@ def simulations_work(
     return Work(divide(jobs, portable=portable, mix=mix), "rounds", assemble, plan)
 
 
-def _problem(job: Job, distributions: int | None) -> dict[str, Any]:
+def _problem(job: Job, distributions: int | None, optimal: bool) -> dict[str, Any]:
     env = job.env
     settings: dict[str, Any] = {
         "env": env,
@@ -136,7 +146,8 @@ def _problem(job: Job, distributions: int | None) -> dict[str, Any]:
         "initial_budget": env.initial_budget,
     }
     settings |= {"arm_names": env.arm_names, "means_move": job.facts.means_move, "horizon": job.horizon}
-    return {"settings": describe(settings), "distributions": distributions}
+    optimum = yardsticks.optimal_curves(env, job.horizon) if optimal else None
+    return {"settings": describe(settings), "distributions": distributions, "optimum": optimum}
 
 
 class _Distributions:
@@ -172,7 +183,9 @@ def numbered_results(
             marked_rounds(settings["horizon"]).copy(),
             None if table is None else plan["distributions"][table],
         )
-        if number not in best_arms:
+        if optimum := plan["problems"][number].get("optimum"):
+            best_arms[number] = yardsticks.from_curves(*optimum)
+        elif number not in best_arms:
             best_arms[number] = yardsticks.from_formulas(
                 settings["initial_budget"], episodes.best_mean, marks
             )

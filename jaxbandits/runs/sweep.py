@@ -10,6 +10,7 @@ from jaxbandits.policies import Policy
 from jaxbandits.results.cells import gather
 from jaxbandits.results.result import Result
 from jaxbandits.results.sweep import Sweep
+from jaxbandits.results.yardsticks import Kind
 from jaxbandits.runs.simulation import check_labelled, numbered_results, simulations_work
 from jaxbandits.runs.sweep_grid import make_grid
 from jaxbandits.runtime.parts import Work
@@ -29,6 +30,7 @@ def sweep(
     tail: float | None = None,
     reward_sums: bool = False,
     outcomes: Outcomes | None = None,
+    yardstick: Kind = "best_arm",
     progress: bool = True,
 ) -> Sweep:
     """`simulate` at every combination of the values in `over`, all on the same random numbers.
@@ -45,6 +47,7 @@ def sweep(
         rho, tail: they add mean-variance regret and CVaR regret, at these levels.
         reward_sums: as in `simulate`, for `outcomes` to read.
         outcomes: metrics of your own: by name, a function from a cell's `Result` to an array of shape [R].
+        yardstick: as in `simulate`; each cell has its own.
         progress: whether to show a bar.
 
     Returns:
@@ -63,7 +66,15 @@ def sweep(
     labelled = {type(policies).__name__: policies} if isinstance(policies, Policy) else policies
     sizes: dict[str, Any] = {"horizon": horizon, "repetitions": repetitions, "seed": seed}
     work = sweep_work(
-        env, labelled, over, rho=rho, tail=tail, reward_sums=reward_sums, portable=False, **sizes
+        env,
+        labelled,
+        over,
+        rho=rho,
+        tail=tail,
+        reward_sums=reward_sums,
+        yardstick=yardstick,
+        portable=False,
+        **sizes,
     )
     work = work._replace(assemble=functools.partial(assemble_sweep, outcomes=outcomes))
     results = work.run(progress=progress)

@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxbandits.runtime.memory import least_free
 
@@ -85,3 +86,10 @@ def check_memory(needed_bytes: float, job: str, *, host_only: bool = False) -> N
         raise TooLargeError(
             f"{job} needs about {needed:.3g} GB of memory, and {free / 1e9:.3g} GB is free {where}"
         )
+
+
+def check_table(entries: int, dtype: Any, working_entries: int, job: str) -> None:
+    """Refuse a policy's table that cannot fit on the host and the device, beside its solver's float64s."""
+    check_memory(2 * entries * np.dtype(dtype).itemsize + 8 * working_entries, job, host_only=not entries)
+    if max(entries, working_entries) >= 2**31:  # positions are int32, in the engine and in BLAS
+        raise TooLargeError(f"{job} needs tables of more than 2^31 entries")

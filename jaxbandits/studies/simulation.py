@@ -11,6 +11,7 @@ from jaxbandits.envs.probing import outcome_names
 from jaxbandits.results.comparison import Comparison
 from jaxbandits.results.metrics import BUILT_IN, Levels, check_metric
 from jaxbandits.results.sweep import Sweep
+from jaxbandits.results.yardsticks import Kind
 from jaxbandits.runs.simulation import comparison_work
 from jaxbandits.runs.sweep import sweep_work
 from jaxbandits.runtime.parts import Work
@@ -50,6 +51,7 @@ class SimulationStudy(Study):
     repetitions: Count
     seed: Whole = 0
     reward_sums: bool = False
+    yardstick: Kind = "best_arm"
     rho: Annotated[Number, pydantic.Field(ge=0)] | None = None
     tail: Annotated[Number, pydantic.Field(gt=0, le=1)] | None = None
     sweep: Annotated[dict[str, list] | None, pydantic.BeforeValidator(lambda t, info: _axes(t, info))] = None
