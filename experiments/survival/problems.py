@@ -20,6 +20,11 @@ class Problem(NamedTuple):
     safe_arm: str  # "none", or whether a calm arm "gains" or "loses"
     cushion: float  # the budget, in standard deviations of a typical arm
 
+    @property
+    def ideal_budget(self):
+        """What the best arm would end with on average, were there no ruin. No policy can expect more."""
+        return float(self.env.budget + self.horizon * np.max(self.env.means))
+
 
 def held_out():
     return at_random(36, seed=1)

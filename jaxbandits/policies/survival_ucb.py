@@ -22,7 +22,7 @@ class _Outlook(NamedTuple):
     typical_variance: Array
     prior_mean: Array
     danger: Array  # near 1 where ruin limits the rounds to come, and near 0 where the horizon does
-    rounds: Array  # over which what is learnt can be expected to pay
+    rounds: Array  # each arm's share of those over which what is learnt can be expected to pay
     variance_price: Array
 
 
@@ -31,36 +31,45 @@ def _gains(arm: ArmStatistics, step: Step) -> Array:
     return (arm.successes - arm.pulls * step.terms.seen(0)) / step.terms.scale
 
 
+def _widest_variance(step: Step) -> Array:
+    return (step.terms.sigma / step.terms.scale) ** 2
+
+
 class SurvivalUCB(VariancePolicy):
     """A learner for any rewards with a budget: cautious near ruin, and optimistic once it is rich.
 
     It plays the largest
 
-        m + (bonus sqrt(ln(1 + H / N)) - D) sqrt(v / N) - aversion D v / (b + 4 sd)
+        m + bonus sqrt(max(v, S^2 L / 2) L) - D (sqrt(v / N) + aversion v / (b + 4 sd))
 
-    Here m and v estimate the arm's mean and variance, N counts its pulls and the prior's, b is the budget
-    and sd is a typical arm's standard deviation. With T rounds left and R = (reach b / sd)^4, the danger is
-    D = T / (T + R), and exploring pays for H = R D rounds. It needs a budget and a horizon. Each field is
-    one number with no unit, so the unit of money changes no choice.
+    Here m and v estimate the arm's mean and variance, and N counts its pulls and the prior's. The budget is
+    b, a typical arm's standard deviation is sd, and S is half the rewards' range, or else their noise. With
+    K arms, T rounds left and R = (reach b / sd)^4, the danger is D = T / (T + R), and
+    L = ln(1 + R D / (K N)) / N.
+
+    It needs a budget and a horizon. Each field is one number with no unit, so the unit of money changes no
+    choice.
 
     Args:
         bonus: the weight of exploration, 0 or more.
         aversion: the weight of an arm's variance near ruin, 0 or more.
         reach: how soon a growing budget counts as safe, above 0.
         strength: the prior's weight in pulls, for a typical arm while none has gained; above 0.
-        spread: a first guess at sd, as a share of half the rewards' range or else of their noise; above 0.
+        spread: a first guess at sd, as a share of S; above 0.
     """
 
-    bonus: Array = parameter(0.35, low=0)
-    aversion: Array = parameter(0.045, low=0)
-    reach: Array = parameter(0.41, low=0, open_low=True)
-    strength: Array = parameter(230.0, low=0, open_low=True)
-    spread: Array = parameter(0.2, low=0, open_low=True)
+    bonus: Array = parameter(0.43, low=0)
+    aversion: Array = parameter(0.043, low=0)
+    reach: Array = parameter(0.5, low=0, open_low=True)
+    strength: Array = parameter(200.0, low=0, open_low=True)
+    spread: Array = parameter(0.22, low=0, open_low=True)
 
     needs_budget = True
     unpulled_first = False
 
     def update_extra(self, arm: ArmStatistics, reward: Array, step: Step) -> Any:
+        # The shortcut for binary rewards rounds differently, so stakes of 1 and of 2 would part ways.
+        step = step._replace(terms=step.terms._replace(binary=False))
         # Rescaled first, since the squares of unbounded rewards could leave float32's range.
         scale = step.terms.scale
         return super().update_extra(arm._replace(successes=arm.successes / scale), reward / scale, step)
@@ -68,8 +77,8 @@ class SurvivalUCB(VariancePolicy):
     def summarize(self, arms: ArmStatistics, step: Step) -> _Outlook:
         # Each arm counts about once, so that a calm favourite cannot make the others look calm.
         terms, share = step.terms, 1 / (arms.pulls + 1)
-        guess = (self.spread * (terms.sigma / terms.scale)) ** 2
-        variance = (guess + total(self.squared_deviations(arms, step) * share)) / (
+        guess = self.spread**2 * _widest_variance(step)
+        variance = (guess + total(arms.extra.value * share)) / (
             1 + total(jnp.maximum(arms.pulls - 1, 0) * share)
         )
         sd, best = jnp.sqrt(variance), jnp.maximum(peak(_gains(arms, step) * share), 0)
@@ -81,15 +90,22 @@ class SurvivalUCB(VariancePolicy):
         danger = to_end / (to_end + to_ruin)
         price = self.aversion * danger / (budget + _LEAST_CUSHION * sd)
         return _Outlook(
-            variance, jnp.sqrt(best**2 + variance / self.strength), danger, to_ruin * danger, price
+            variance,
+            jnp.sqrt(best**2 + variance / self.strength),
+            danger,
+            to_ruin * danger / step.num_arms,
+            price,
         )
 
     def score(self, arm: ArmStatistics, step: Step) -> Array:
         outlook, pulls = step.summary, arm.pulls
         surplus = _gains(arm, step) - pulls * outlook.prior_mean
         surprise = _PRIOR_PULLS * surplus**2 / (jnp.maximum(pulls, 1) * (pulls + _PRIOR_PULLS))
-        variance = (outlook.typical_variance + self.squared_deviations(arm, step) + surprise) / (pulls + 1)
+        variance = (outlook.typical_variance + arm.extra.value + surprise) / (pulls + 1)
         weight = 1 / (pulls + _PRIOR_PULLS + variance / outlook.prior_mean**2)
-        worth = jnp.maximum(jnp.log(1 + outlook.rounds * weight), 1e-20)  # a root has no slope at 0
-        optimism = (self.bonus * jnp.sqrt(worth) - outlook.danger) * jnp.sqrt(variance * weight)
-        return outlook.prior_mean + surplus * weight + optimism - outlook.variance_price * variance
+        level = jnp.maximum(jnp.log(1 + outlook.rounds * weight), 1e-9) * weight  # a root has no slope at 0
+        # A run of equal rewards does not rule out a rare large one.
+        hoped_variance = jnp.maximum(variance, _widest_variance(step) / 2 * level)
+        optimism = self.bonus * jnp.sqrt(hoped_variance * level)
+        caution = outlook.danger * jnp.sqrt(variance * weight) + outlook.variance_price * variance
+        return outlook.prior_mean + surplus * weight + optimism - caution

@@ -28,13 +28,9 @@ class VariancePolicy(IndexPolicy):
         # Welford's update: a sum of squares would cancel where the mean is large against the spread.
         return arm.extra.add((reward - arm.mean) ** 2 * (arm.pulls / (arm.pulls + 1)), where=True)
 
-    def squared_deviations(self, arm: ArmStatistics, step: Step) -> Array:
-        """The sum of the squared deviations of the arm's rewards from their mean; 0 before the first pull."""
-        return arm.mean * arm.failures if step.terms.binary else arm.extra.value
-
     def variance(self, arm: ArmStatistics, step: Step) -> Array:
         """The variance of the arm's rewards as the policy sees them, with divisor n."""
-        return self.squared_deviations(arm, step) / arm.pulls
+        return (arm.mean * arm.failures if step.terms.binary else arm.extra.value) / arm.pulls
 
 
 class UCBV(VariancePolicy):
