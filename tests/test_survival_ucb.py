@@ -36,14 +36,14 @@ def scores(paid, budget, left, widest, *, bonus, aversion, reach, strength, spre
         1 + (np.maximum(n - 1, 0) / (n + 1)).sum()
     )
     prior = np.sqrt(max((sums / (n + 1)).max(), 0) ** 2 + typical / strength)
-    v = (typical + squares + 4 * n / (n + 4) * (means - prior) ** 2) / (n + 1)
-    k = 4 + v / prior**2
-    count, to_ruin = n + k, (reach * budget / np.sqrt(typical)) ** 4
+    v = (typical + squares + 6 * n / (n + 6) * (means - prior) ** 2) / (n + 1)
+    k = 6 + v / prior**2
+    count, to_ruin = n + k, (reach * budget / np.sqrt(typical)) ** 4 / len(paid)
     danger = left / (left + to_ruin)
     level = np.log1p(to_ruin * danger / (len(paid) * count)) / count
-    caution = danger * (np.sqrt(v / count) + aversion * v / (budget + 4 * np.sqrt(typical)))
+    caution = danger * (np.sqrt(v / count) + aversion * v / (budget + 6 * np.sqrt(typical)))
     return (
-        (sums + k * prior) / count + bonus * np.sqrt(np.maximum(v, widest**2 * level / 2) * level) - caution
+        (sums + k * prior) / count + bonus * np.sqrt(np.maximum(v, widest**2 * level / 4) * level) - caution
     )
 
 

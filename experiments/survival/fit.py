@@ -13,8 +13,8 @@ import problems
 
 import jaxbandits as jb
 
-START = {"bonus": 0.5, "aversion": 0.05, "reach": 0.5, "strength": 200, "spread": 0.25}
-FACTORS = 2, 1.4, 1.15
+START = {"bonus": 0.55, "aversion": 0.06, "reach": 0.65, "strength": 200, "spread": 0.2}
+FACTORS = 1.5, 1.2
 GOALS = {"survival": 0.93, "budget": 290}
 PENALTY = 2  # on the relative shortfall from each goal
 STUDY = jb.studies.read(Path(__file__).parents[1] / "ruin_while_learning.toml")

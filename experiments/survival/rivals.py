@@ -27,6 +27,8 @@ def learners(problem):
         cls = getattr(policies, name)
         if not issubclass(cls, policies.IndexPolicy) or inspect.isabstract(cls) or cls.needs_means is True:
             continue
+        if cls is policies.Neural:  # untrained, it is the policy that it wraps
+            continue
         arguments = inspect.signature(cls).parameters
         options = {"policy": policies.UCB1(), "grid": grid}
         policy = cls(**{key: value for key, value in options.items() if key in arguments})
