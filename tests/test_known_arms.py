@@ -212,6 +212,13 @@ def test_where_ruin_is_out_of_reach_survival_seeks_the_best_mean():
     assert (jb.simulate(env, BudgetOptimal("survival"), horizon=30, repetitions=9).pulls == [0, 30, 0]).all()
 
 
+@pytest.mark.parametrize("policy", [BudgetOptimal(), BudgetIndex()], ids=["optimal", "index"])
+def test_under_jit_the_tables_are_constants(policy):
+    env = markov_problem("none", "survival")[0]
+    play = functools.partial(jb.rollout, env, policy, horizon=9, repetitions=9)
+    np.testing.assert_array_equal(jax.jit(play)(jax.random.key(0)).pulls, play(jax.random.key(0)).pulls)
+
+
 def test_a_long_horizon_keeps_only_the_budgets_near_ruin():
     assert BudgetOptimal("survival").prepare(THREE_ARMS, 10_000).choices.arms.nbytes < 200 * 10_000
 
@@ -225,6 +232,7 @@ class Taxed(Budgeted):
 @pytest.mark.parametrize(
     ("env", "message"),
     [
+        (Budgeted(THREE_ARMS.env, 1e20), "cannot count a budget of 1e.20 in steps of 1"),
         (THREE_ARMS.env, "FiniteSupport has no budget"),
         (Budgeted(jb.envs.Gaussian([0, 1]), 3), "those of Gaussian are neither"),
         (jb.envs.RandomGambler(2, budget=3), "those of RandomGambler are neither"),
@@ -287,6 +295,14 @@ def test_the_index_needs_no_lattice_and_no_joint_table():
     on, neutral = survival(BudgetIndex(), 1), survival(jb.policies.MarkovIndex(), 1)
     assert on.low > neutral.high
     assert on.low < survival(BudgetIndex(), 1 + np.pi / 1e4).value < on.high
+
+
+def test_the_index_counts_on_arms_that_are_still_fresh():
+    """A refuge is free for one round. None sees the gambler through alone, but three in turn do."""
+    refuge = jb.markov.Arm.from_rewards([[0, 1], [0, 1]], [0, -2])
+    gamble = jb.markov.Arm.from_rewards([[0.6, 0.4], [0.6, 0.4]], [[3, -2], [3, -2]])
+    env = Budgeted(Markov(jb.markov.Bandit([gamble, refuge, refuge, refuge], 0.9)), 1)
+    assert jb.simulate(env, BudgetIndex(), horizon=3, repetitions=200).survival_rate().value == 1
 
 
 def test_far_from_ruin_the_index_is_the_risk_neutral_one():

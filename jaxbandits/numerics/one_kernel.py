@@ -39,7 +39,8 @@ def as_one_kernel(loop: Callable[[Any], Any], carry: Any) -> Any:
         # XLA aborts on such a kernel if it has an argument that it does not use, so these are handed back.
         return lax.optimization_barrier((outputs, constants))
 
-    results = one_kernel(list(traced.consts), jax.tree.leaves(carry))
+    # Under an outer `jit`, XLA would copy known values into the kernel, and so leave their arguments unused.
+    results = one_kernel(lax.optimization_barrier(list(traced.consts)), jax.tree.leaves(carry))
     results = lax.optimization_barrier(
         set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
     )

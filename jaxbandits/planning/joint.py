@@ -1,7 +1,7 @@
 """The exact optimum under a budget, by backward induction over the level and all the arms' states.
 
-It runs on the host, since most problems are solved in less time than a kernel takes to compile, and each
-round has a window of levels of its own.
+It runs on the host, since most problems are solved in less time than a kernel takes to compile, and the
+window of levels changes as it goes.
 """
 
 import math
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbandits.planning.arms import KnownArms
-from jaxbandits.planning.lattice import Lattice, Shifts, add_means, exact_lattice, shifts_of
+from jaxbandits.planning.backup import Backup, Option, Source
+from jaxbandits.planning.lattice import Lattice, exact_lattice
 from jaxbandits.planning.windows import windows
 from jaxbandits.runtime.machine import check_table
 
-_TIE = 1e-14  # relative; closer values differ by rounding
 _NUMBERS_A_ROUND = 25
 
 
@@ -32,20 +32,6 @@ class Choices(NamedTuple):
     offset: Any
 
 
-class _Option(NamedTuple):
-    arm: int
-    after: int  # the context that it leads to
-    fee: int
-
-
-class _Source(NamedTuple):
-    """A context's values, with the states as [before, an arm's, after], and the arms that read them so."""
-
-    context: int
-    shape: tuple[int, int, int]
-    arms: dict[int, Shifts]
-
-
 class Induction:
     """A problem that is known to fit in memory.
 
@@ -60,10 +46,14 @@ class Induction:
                 f"{who} needs rewards and fees that are multiples of one step, such as 1, 0.25 or 0.01, and "
                 f"these include {shown}. Round them, or for Markov arms use BudgetIndex"
             )
+        if lattice.known.budget >= 2**52:
+            raise ValueError(f"{who} cannot count a budget of {known.budget:g} in steps of {lattice.step:g}")
         self.lattice: Lattice = lattice
         self.known, self.objective, self.keep_choices = lattice.known, objective, keep_choices
         self.states, fees = math.prod(known.sizes), self.known.fees
-        self.rise, self.fall, self.dearest = lattice.rise, lattice.fall, int(fees.max())
+        self.spread, self.dearest = lattice.rise + lattice.fall, lattice.dearest
+        # Rounds that share a window: enough to hide the cost of setting it up, few enough to keep it tight.
+        self.stage = min(max(2048 // (self.states * self.spread + 1), min(known.rounds // 32, 8), 1), 32)
         self.has_setup = bool((fees[..., 0] != fees[..., 1]).any())
         arms = len(known.arms)
         self.later_contexts = arms * 2 ** ((arms - 1) * self.has_setup) if self.dearest else 1
@@ -74,10 +64,10 @@ class Induction:
 
     def _check_fit(self, who: str) -> None:
         rounds = self.known.rounds
-        low, high = windows(self.lattice, self.objective, np.linspace(0, rounds - 1, min(rounds, 1024)))
+        low, high = self._windows(np.linspace(0, rounds - 1, min(rounds, 256)))
         widths, rows = high - low + 1, self.states * self.later_contexts
         means = self.later_contexts if self.dearest else len(self.known.arms)
-        largest = self.states * (int(widths.max()) + self.rise + self.fall)
+        largest = self.states * (int(widths.max()) + self.spread)
         entries = self.keep_choices * rows * int(1.25 * widths.mean() * rounds)
         job = (
             f"{who}, for {rounds} rounds of up to {widths.max():.0f} budgets, {self.lattice.step:g} apart"
@@ -86,34 +76,34 @@ class Induction:
         working = largest * (means + 2 * self.later_contexts + 4) + _NUMBERS_A_ROUND * rounds
         check_table(entries, self.arm_type, working, f"{job},")
 
-    def _contexts(self) -> tuple[np.ndarray, list[list[_Option]]]:
+    def _contexts(self) -> tuple[np.ndarray, list[list[Option]]]:
         """Their numbers, and each one's options in the order that breaks ties: stay, or the best mean."""
         known, count = self.known, len(self.known.arms)
         ranked = sorted(range(count), key=lambda arm: -known.arms[arm].mean)
         if not self.dearest:
-            return np.zeros((1, 1), np.int32), [[_Option(arm, 0, 0) for arm in ranked]]
+            return np.zeros((1, 1), np.int32), [[Option(arm, 0, 0) for arm in ranked]]
         sets = 2**count if self.has_setup else 1
         pairs = [(last, s) for last in range(count) for s in range(sets) if sets == 1 or s >> last & 1]
         numbers = np.full((count + 1, sets), len(pairs), np.int32)
         numbers[tuple(np.transpose(pairs))] = np.arange(len(pairs))
 
-        def option(last: int, entered: int, arm: int) -> _Option:
+        def option(last: int, entered: int, arm: int) -> Option:
             after = numbers[arm, (entered | 1 << arm) % sets]
-            return _Option(arm, int(after), int(known.fees[last, arm, entered >> arm & 1]))
+            return Option(arm, int(after), int(known.fees[last, arm, entered >> arm & 1]))
 
         return numbers, [
             [option(last, entered, arm) for arm in sorted(ranked, key=last.__ne__)]
             for last, entered in [*pairs, (count, 0)]
         ]
 
-    def _sources(self) -> list[_Source]:
+    def _sources(self) -> list[Source]:
         sizes = self.known.sizes
-        found: dict[Any, _Source] = {}
-        shifts = [shifts_of(arm, self.dearest - self.fall) for arm in self.known.arms]
+        found: dict[Any, Source] = {}
+        shifts = list(map(self.lattice.shifts, self.known.arms))
         for arm, after in sorted({option[:2] for options in self.options for option in options}):
             before = math.prod(sizes[:arm]) if sizes[arm] > 1 else 1
             key = after, (before, sizes[arm], self.states // before // sizes[arm])
-            found.setdefault(key, _Source(*key, {})).arms[arm] = shifts[arm]
+            found.setdefault(key, Source(*key, {})).arms[arm] = shifts[arm]
         return list(found.values())
 
     def solve(self, horizons: Sequence[int]) -> tuple[np.ndarray, Choices | None]:
@@ -121,72 +111,37 @@ class Induction:
 
         One pass serves all, since a value depends on the round only through the rounds left.
         """
-        known, (_, step, offset) = self.known, self.lattice
-        rounds, first = known.rounds, int(known.budget)
-        lows, highs = (x.astype(np.int64) for x in windows(self.lattice, self.objective, np.arange(rounds)))
-        choices = self._blank_choices(lows, highs - lows + 1) if self.keep_choices else None
-        slope = step if self.objective == "budget" else 0.0
+        known, step, offset = self.lattice[:3]
+        rounds, first, slope = known.rounds, int(known.budget), step if self.objective == "budget" else 0.0
         start = sum(state * math.prod(known.sizes[arm + 1 :]) for arm, state in enumerate(known.start))
-        found = dict.fromkeys((min(int(horizon), rounds) for horizon in horizons), 0.0)
+        found = dict.fromkeys((min(horizon, rounds) for horizon in horizons), 0.0)
+        lows, highs = (x.astype(np.int64) for x in self._windows(np.arange(rounds)))
+        choices = self._blank_choices(lows, highs - lows + 1) if self.keep_choices else None
 
-        # Values rise by `slope` a level above their window, so one column holds all those at the horizon.
-        base = max(int(lows[-1]) - self.fall, 1)
-        values = [np.full((self.states, 1), offset + base * step if slope else 1.0)] * self.later_contexts
-        ramp = slope * np.arange(1, int((highs - lows).max()) + self.rise + self.fall + 2)
-        for t, low, high in zip(
-            reversed(range(rounds)), lows[::-1].tolist(), highs[::-1].tolist(), strict=True
-        ):
-            width = high - low + 1
-            means = self._means(values, base - low + self.fall, width, ramp)
-            wanted = t == 0 or rounds - t in found
-            values, base = [], low
-            for context, options in enumerate(self.options[: self.later_contexts + wanted]):
-                place = None
-                if choices and (t == 0 or context < self.later_contexts):
-                    at = int(choices.starts[t]) + context * self.states * width
-                    place = choices.arms[at : at + self.states * width]
-                values.append(self._best(options, means, width, place))
-            if wanted:
-                found[rounds - t] = values[-1][start, min(first, high) - low] + slope * max(first - high, 0)
-        best = np.array([found[min(int(horizon), rounds)] for horizon in horizons])
+        low = int(lows[-1])
+        values = np.full((len(self.options), self.states, 1), offset + low * step if slope else 1.0)
+        for begin in reversed(range(0, rounds, self.stage)):
+            levels = np.arange(lows[begin], highs[begin] + 1)
+            values, low = _at(values, levels - low, slope), int(lows[begin])
+            backup = Backup(self.lattice, self.sources, self.options, values, slope)
+            for t in reversed(range(begin, min(begin + self.stage, rounds))):
+                contexts = self.later_contexts if t else len(self.options)
+                backup.step(len(self.options) if rounds - t in found else contexts)
+                if rounds - t in found:
+                    found[rounds - t] = _at(values[-1, start], first - low, slope)
+                if choices:
+                    places = choices.arms[choices.starts[t] :][: contexts * self.states * len(levels)]
+                    backup.note_best_arms(places.reshape(contexts, -1))
+            del backup  # before the next one takes its memory
+        best = np.array([found[min(horizon, rounds)] for horizon in horizons])
         return best if slope else np.minimum(best, 1), choices
 
-    def _means(self, values: list[np.ndarray], below: int, width: int, ramp: np.ndarray) -> dict[Any, Any]:
-        """By arm and next context, the mean value after a move, from the window less the dearest fee.
-
-        `below` counts the levels of ruin within reach. Each mean has shape [before, states, after, levels].
-        """
-        pitch, means = width + self.fall + self.rise, {}
-        for context, (before, size, after), arms in self.sources:
-            known = values[context].reshape(before, size, after, -1).swapaxes(0, 1)[..., : pitch - below]
-            end = below + known.shape[-1]
-            padded = np.zeros((size, before, after, pitch))
-            padded[..., below:end] = known
-            np.add(known[..., -1:], ramp[: pitch - end], out=padded[..., end:])
-            flat, block = padded.ravel(), before * after * pitch
-            for arm, shifts in arms.items():
-                mean = np.zeros(flat.size)
-                # The other arms' states go in one stretch. What lies between their windows is not read.
-                add_means(shifts, flat, mean, block, block - pitch + width + self.dearest)
-                means[arm, context] = mean.reshape(padded.shape).swapaxes(0, 1)
-        return means
-
-    def _best(self, options: list[_Option], means: dict[Any, Any], width: int, place: Any) -> np.ndarray:
-        """One context's values, [joint states, width]. The best arms go to `place`, unless it is None."""
-        worths = [
-            means[arm, after][..., self.dearest - fee : self.dearest - fee + width]
-            for arm, after, fee in options
-        ]
-        best = worths[0].copy()
-        for worth in worths[1:]:
-            best = best.reshape(worth.shape)
-            np.maximum(best, worth, out=best)
-        if place is not None:
-            enough = best * (1 - _TIE)
-            place.fill(options[-1].arm)
-            for option, worth in zip(options[-2::-1], worths[-2::-1], strict=True):
-                np.copyto(place, option.arm, where=(worth >= enough.reshape(worth.shape)).ravel())
-        return best.reshape(self.states, width)
+    def _windows(self, rounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each round's lowest and highest level: those of its stage, and of the round that follows that."""
+        stages, own = np.unique(rounds // self.stage, return_inverse=True)
+        covered = np.minimum(stages[:, None] * self.stage + np.arange(self.stage + 1), self.known.rounds)
+        low, high = windows(self.lattice, self.objective, covered)
+        return low.min(axis=1)[own], high.max(axis=1)[own]
 
     def _blank_choices(self, lows: np.ndarray, widths: np.ndarray) -> Choices:
         counts = self.states * self.later_contexts * widths
@@ -196,7 +151,13 @@ class Induction:
         grain = 2 ** max(total.bit_length() - 3, 16)
         arms, sizes = np.zeros(-(-total // grain) * grain, self.arm_type), self.known.sizes
         strides = np.append(self.states // np.cumprod(sizes), self.states)
-        step, offset = self.lattice[1:]
+        step, offset = self.lattice.step, self.lattice.offset
         return Choices(
             arms, counts.cumsum() - counts, lows * 1.0, widths, self.contexts, strides, step, offset
         )
+
+
+def _at(values: np.ndarray, positions: Any, slope: float) -> Any:
+    """`values[..., positions]`, rising by `slope` a position beyond the last."""
+    inside = np.minimum(positions, values.shape[-1] - 1)
+    return values.take(inside, axis=-1) + slope * (positions - inside)

@@ -13,6 +13,8 @@ _MOST_DIVISIONS = 1024
 # Without a decimal unit the engine adds rounded rewards. Past this many steps their errors can make up one.
 _MOST_INEXACT_STEPS = 2**21
 
+Shifts = list[tuple]
+
 
 class Lattice(NamedTuple):
     """A budget at level n is `offset + n * step`. Ruin is a level of 0 or less."""
@@ -20,16 +22,21 @@ class Lattice(NamedTuple):
     known: KnownArms  # in steps, with the first level as its budget
     step: float
     offset: float
+    rise: int  # the most levels that a round can gain
+    fall: int  # the most that it can lose, fees included
+    dearest: int  # the largest fee
 
-    @property
-    def rise(self) -> int:
-        """The most levels that a round can gain."""
-        return max(int(self.known.rewards.max()), 0)
+    @classmethod
+    def of(cls, known: KnownArms, step: float, offset: float) -> "Lattice":
+        rewards, dearest = known.rewards, int(known.fees.max())
+        return cls(
+            known, step, offset, max(int(rewards.max()), 0), max(-int(rewards.min()), 0) + dearest, dearest
+        )
 
-    @property
-    def fall(self) -> int:
-        """The most levels that a round can lose, fees included."""
-        return max(-int(self.known.rewards.min()), 0) + int(self.known.fees.max())
+    def shifts(self, arm: Moves) -> Shifts:
+        """Each move's origin, target, reward above the least and chance, as `add_means` takes them."""
+        columns = arm.origins, arm.targets, arm.rewards + self.fall - self.dearest, arm.chances
+        return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
 def exact_lattice(known: KnownArms) -> Lattice | None:
@@ -48,7 +55,7 @@ def exact_lattice(known: KnownArms) -> Lattice | None:
     level = math.ceil(budget / stride)
     arms = [arm._replace(rewards=in_steps(arm.rewards)) for arm in known.arms]
     counted = known._replace(arms=arms, fees=in_steps(known.fees), budget=level)
-    return Lattice(counted, stride / units, (budget - level * stride) / units)
+    return Lattice.of(counted, stride / units, (budget - level * stride) / units)
 
 
 def _other_units(amounts: np.ndarray, rounds: int) -> float:
@@ -73,18 +80,9 @@ def split_lattice(known: KnownArms, step: float) -> Lattice:
 
     fees, level = np.rint(known.fees / step).astype(np.int64), math.ceil(known.budget / step)
     # Ruin then lies midway between the levels 0 and 1.
-    return Lattice(
+    return Lattice.of(
         known._replace(arms=list(map(split, known.arms)), fees=fees, budget=level), step, -step / 2
     )
-
-
-Shifts = list[tuple]
-
-
-def shifts_of(arm: Moves, least: int) -> Shifts:
-    """Each move's origin, target, reward above `least` and chance, as `add_means` takes them."""
-    columns = arm.origins, arm.targets, arm.rewards - least, arm.chances
-    return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
 def add_means(shifts: Shifts, values: np.ndarray, means: np.ndarray, pitch: int, length: int) -> None:

@@ -6,7 +6,7 @@ from jaxbandits.planning.arms import Moves
 from jaxbandits.planning.lattice import Lattice
 
 _NEGLIGIBLE = 2.0**-64  # a chance of ruin; float64 rounds at 2^-53
-_KNOTS = 256
+_KNOTS = 128
 
 
 def windows(lattice: Lattice, objective: str, rounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,7 +16,8 @@ def windows(lattice: Lattice, objective: str, rounds: np.ndarray) -> tuple[np.nd
     """
     first, fall = float(lattice.known.budget), float(lattice.fall)
     low, reach = np.maximum(first - rounds * fall, 1), first + rounds * float(lattice.rise)
-    return low, np.clip(safe_level(lattice, objective, lattice.known.rounds - 1 - rounds) + fall, low, reach)
+    left = np.maximum(lattice.known.rounds - 1 - rounds, 0)
+    return low, np.clip(safe_level(lattice, objective, left) + fall, low, reach)
 
 
 def safe_level(lattice: Lattice, objective: str, left: np.ndarray) -> np.ndarray:

@@ -1,14 +1,17 @@
 """An index policy for known Markov arms that reads the budget."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxbandits import markov
 from jaxbandits.core.fields import derived, parameter, size
+from jaxbandits.core.tracing import is_staging
 from jaxbandits.envs import Environment
 from jaxbandits.numerics.choice import largest
 from jaxbandits.planning.alone import SurvivalIndices, survival_indices
@@ -24,8 +27,9 @@ class BudgetIndex(ByIndex):
     """Plays the Markov arm with the best chance of survival, each judged alone. It needs no joint table.
 
     An arm's index is that chance at its state, the budget after its fee and the rounds left, if it may later
-    be left only for the worst state of another arm. Time and memory grow with the sum of the arms' sizes,
-    and rewards need no lattice. Where ruin is too remote to tell arms apart, it plays as `MarkovIndex()`.
+    be left only for another arm's worst state, or for the arms not yet moved, in a fixed order. Time and
+    memory grow with the sum of the arms' sizes, and rewards need no lattice. Where ruin is too remote to tell
+    arms apart, it plays as `MarkovIndex()`.
 
     Args:
         tolerance: arms whose chances are within this share of the best count as equally safe, in [0, 1].
@@ -49,15 +53,20 @@ class BudgetIndex(ByIndex):
 
     def prepare(self, env: Environment, horizon: int) -> Self:
         bandit_of(env, self)
-        name = type(self).__name__
-        survival = survival_indices(known_arms(env, horizon, name), self.levels, self.lookahead, name)
-        return super().prepare(env, horizon).having(survival=survival)
+        known = known_arms(env, horizon, name := type(self).__name__)
+        # The host needs the ranks' values, under `jit` too.
+        with jax.ensure_compile_time_eval() if is_staging() else contextlib.nullcontext():
+            neutral = super().prepare(env, horizon)
+        on_entering = np.asarray(neutral.ranks)[np.arange(env.num_arms), -1, known.start]
+        queue = np.argsort(-on_entering, kind="stable")
+        return neutral.having(survival=survival_indices(known, queue, self.levels, self.lookahead, name))
 
     def scores(self, step: Step) -> Array:
-        table, slots, rounds, firsts, fees, low, unit, offset = map(jnp.asarray, self.survival)
+        table, slots, rounds, firsts, start, places, fees, low, unit, offset = map(jnp.asarray, self.survival)
         states, last, entered = step.observation
         slot = slots[jnp.clip(rounds - step.round, 1, len(slots)) - 1]
         paid = jnp.where(entered, fees[last, :, 1], fees[last, :, 0])
         levels = jnp.clip(jnp.rint((step.budget - offset) / unit) - paid - low, 0, table.shape[-1] - 1)
-        chances = table[slot, firsts + states, levels.astype(jnp.int32)]
+        rest_are_fresh = places >= largest(jnp.where(states == start, 0, places))
+        chances = table[slot, firsts + states, rest_are_fresh.astype(jnp.int32), levels.astype(jnp.int32)]
         return jnp.where(chances >= largest(chances) * (1 - self.tolerance), super().scores(step), -1)
