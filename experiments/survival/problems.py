@@ -30,6 +30,11 @@ def held_out():
     return at_random(36, seed=1)
 
 
+def confirmation():
+    """Drawn after the held-out problems were played, to measure a narrow lead. The policy was not changed."""
+    return at_random(360, seed=3)
+
+
 def development():
     """A fifth have clearer gains than any held-out problem, so that the defaults serve those too."""
     return at_random(144, seed=0) + at_random(36, seed=2, edges=(0.5, 3))

@@ -1,6 +1,6 @@
 """SurvivalUCB against every other learner of the library, all at their defaults.
 
-python experiments/survival/rivals.py [held_out | development]
+python experiments/survival/rivals.py [held_out | confirmation | development]
 """
 
 import inspect
@@ -14,7 +14,8 @@ from tqdm import tqdm
 import jaxbandits as jb
 from jaxbandits import policies
 
-OURS, EPISODES, GRID = "SurvivalUCB", 2000, 17
+OURS, GRID = "SurvivalUCB", 17
+CLOSEST = "EmpiricalSum", "Exploit", "MaRaB"  # in survival and in budget, on the held-out problems
 METRICS = "survival", "share", "budget"  # the share is of the problem's ideal budget
 
 
@@ -40,10 +41,10 @@ def learners(problem):
     return found
 
 
-def play(problem, seed):
+def play(problem, entrants, episodes, seed):
     """Each learner's `METRICS`, and a row that sets ours against the best of the others in each."""
-    sizes = {"horizon": problem.horizon, "repetitions": EPISODES, "seed": seed}
-    results = jb.compare(problem.env, learners(problem), progress=False, **sizes)
+    sizes = {"horizon": problem.horizon, "repetitions": episodes, "seed": seed}
+    results = jb.compare(problem.env, entrants, progress=False, **sizes)
     found = {}
     for name, result in results.items():
         budget = result.mean_budget().value
@@ -76,8 +77,13 @@ def summary(found):
 
 
 def main(name="held_out"):
-    chosen = tqdm(getattr(problems, name)(), unit=" problems")
-    found, rows = zip(*(play(problem, seed) for seed, problem in enumerate(chosen)), strict=True)
+    played = []
+    for seed, problem in enumerate(tqdm(getattr(problems, name)(), unit=" problems")):
+        entrants, episodes = learners(problem), 2000
+        if name == "confirmation":  # problems differ far more than episodes do
+            entrants, episodes = {who: entrants[who] for who in (OURS, *CLOSEST) if who in entrants}, 250
+        played.append(play(problem, entrants, episodes, seed))
+    found, rows = zip(*played, strict=True)
     print(jb.Table(rows).to_markdown(), summary(found).to_markdown(), sep="\n\n", end="\n\n")
     for metric in METRICS[:2]:
         leads = [row[f"{metric} lead"] for row in rows]
