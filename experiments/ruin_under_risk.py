@@ -66,7 +66,7 @@ def study(instances, budget, switching_cost, discount, step, **sizes):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     options = {"instances": 200, "repetitions": 256, "horizon": 200}
-    options |= {"budget": 3.0, "switching_cost": 0.0, "discount": 0.9, "step": 0.02}
+    options |= {"budget": 3.0, "switching_cost": 0.0, "discount": 0.9, "step": 0.01}
     for name, default in options.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=type(default), default=default)
     print(study(**vars(parser.parse_args())).to_markdown())
