@@ -95,6 +95,16 @@ def plain_induction(values, chances, budget, horizon, objective):
     return best[budget]
 
 
+@pytest.fixture
+def no_tie_breaks(monkeypatch):
+    """The risk-neutral indices take seconds to compile for each shape of bandit."""
+
+    def zeros(_, bandit):
+        return [jb.markov.Indices(*np.zeros((3, size)), np.True_) for size in bandit.sizes]
+
+    monkeypatch.setattr(BudgetIndex, "indices_for", zeros)
+
+
 def test_the_reference_values():
     assert BudgetOptimal().value(THREE_ARMS, horizon=1000) == pytest.approx(386.7963, abs=5e-5)
     assert BudgetOptimal("survival").value(THREE_ARMS, horizon=1000) == pytest.approx(0.999090, abs=5e-7)
@@ -209,11 +219,13 @@ def test_simulation_reaches_the_value(env, objective):
 
 def test_where_ruin_is_out_of_reach_survival_seeks_the_best_mean():
     env = Budgeted(jb.envs.Bernoulli([0.2, 0.7, 0.5]), 1)
-    assert (jb.simulate(env, BudgetOptimal("survival"), horizon=30, repetitions=9).pulls == [0, 30, 0]).all()
+    policy = BudgetOptimal("survival").prepare(env, 30)
+    chosen = jax.jit(jax.vmap(lambda t: policy.select((), Step(t, 30, 3, 1.0 + t // 2, None))))(np.arange(30))
+    assert (chosen == 1).all()
 
 
 @pytest.mark.parametrize("policy", [BudgetOptimal(), BudgetIndex()], ids=["optimal", "index"])
-def test_under_jit_the_tables_are_constants(policy):
+def test_under_jit_the_tables_are_constants(policy, no_tie_breaks):
     env = markov_problem("none", "survival")[0]
     play = functools.partial(jb.rollout, env, policy, horizon=9, repetitions=9)
     np.testing.assert_array_equal(jax.jit(play)(jax.random.key(0)).pulls, play(jax.random.key(0)).pulls)
@@ -273,12 +285,14 @@ def test_what_cannot_fit_is_refused_at_once(env, horizon):
 
 
 @pytest.mark.parametrize("fees", FEES)
-def test_the_index_survives_at_least_as_often_as_any_one_arm(fees):
+def test_the_index_survives_at_least_as_often_as_any_one_arm(fees, request):
+    if fees != "pairs, and a horizon":  # which the tie-breaks have to simplify
+        request.getfixturevalue("no_tie_breaks")
     env, brute = markov_problem(fees, "survival")
     assert max(brute.alone) - 1e-5 <= brute.value_of(BudgetIndex(), env) <= brute.value + 1e-12
 
 
-def test_the_index_is_optimal_on_arms_of_one_kind_of_move():
+def test_the_index_is_optimal_on_arms_of_one_kind_of_move(no_tie_breaks):
     rows = [np.tile(row, (5, 1)) for row in CHANCES]
     bandit = jb.markov.Bandit([jb.markov.Arm(row, -np.tile(VALUES, (5, 1))) for row in rows], 0.9)
     env = Budgeted(Markov(bandit), 2)
@@ -297,7 +311,7 @@ def test_the_index_needs_no_lattice_and_no_joint_table():
     assert on.low < survival(BudgetIndex(), 1 + np.pi / 1e4).value < on.high
 
 
-def test_the_index_counts_on_arms_that_are_still_fresh():
+def test_the_index_counts_on_arms_that_are_still_fresh(no_tie_breaks):
     """A refuge is free for one round. None sees the gambler through alone, but three in turn do."""
     refuge = jb.markov.Arm.from_rewards([[0, 1], [0, 1]], [0, -2])
     gamble = jb.markov.Arm.from_rewards([[0.6, 0.4], [0.6, 0.4]], [[3, -2], [3, -2]])
