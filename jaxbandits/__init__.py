@@ -21,6 +21,7 @@ from jaxbandits.runs.simulation import compare, simulate
 from jaxbandits.runs.sweep import sweep
 from jaxbandits.runs.switching import SwitchingResults
 from jaxbandits.storage.tables import Table
+from jaxbandits.tuning.constraints import Constraint
 from jaxbandits.tuning.loop import tune
 from jaxbandits.tuning.objective import Objective
 from jaxbandits.tuning.tuned import Tuned
@@ -31,6 +32,7 @@ __all__ = [
     "Agent",
     "AgentState",
     "Comparison",
+    "Constraint",
     "Episodes",
     "Estimate",
     "Objective",

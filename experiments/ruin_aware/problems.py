@@ -18,9 +18,31 @@ def irregular(generator, arms):
     return np.append(best - width * generator.beta(*shapes, arms - 1), best)
 
 
+def near_even(generator, arms):
+    """The best arm barely wins, and behind it is a pack of any place and width."""
+    centre, width = generator.uniform(-1.1, 0.6), generator.uniform(0.1, 0.7)
+    pack = 1 - np.abs(1 - generator.normal(centre, width, arms - 1))
+    return np.clip(0.5 + between(generator, 0.02, 0.3) * np.append(pack, 1), 0.02, None)
+
+
+def among_hopeless(generator, arms):
+    """One arm wins a little, and the rest lose badly."""
+    return np.append(generator.uniform(0.05, 0.4) * generator.random(arms - 1), between(generator, 0.52, 0.7))
+
+
 def with_budget_and_horizon(generator, p):
     env = jb.envs.Gambler(p, round(between(generator, 1.5, 60)))
     return env, round(between(generator, 100, 20_000))
+
+
+def training(count=600, seed=0):
+    """What the defaults were fitted to. Nine numbers of arms stand for all, since each compiles anew."""
+    generator = np.random.default_rng(seed)
+    kinds = [irregular] * 7 + [near_even] * 2 + [among_hopeless]
+    counts = 2, 3, 4, 6, 10, 15, 24, 36, 48
+    drawn = [kinds[i % len(kinds)](generator, counts[i % len(counts)]) for i in range(count)]
+    paper = jb.envs.Gambler(np.linspace(0.45, 0.55, 10), 10), 5000
+    return [with_budget_and_horizon(generator, p) for p in drawn] + [paper] * (count // 20)
 
 
 def held_out():

@@ -34,13 +34,13 @@ class Setup(eqx.Module):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Packed:
-    """A `Setup` that `jax.jit` takes cheaply, even if a policy holds functions or strings."""
+    """A tree, mostly a `Setup`, that `jax.jit` takes cheaply, even if it holds functions or strings."""
 
     arrays: list[Any]
     layout: tuple[Any, tuple[Any, ...], str] = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, setup: Setup, narrow: Callable[[Any], Array | None]) -> "Packed":
+    def of(cls, setup: Any, narrow: Callable[[Any], Array | None]) -> "Packed":
         leaves, structure = jax.tree.flatten(setup)
         arrays = list(map(narrow, leaves))
         others = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))

@@ -59,6 +59,11 @@ class Sample(NamedTuple):
     values: np.ndarray
     reach: Reach = Reach()
 
+    @property
+    def bounded(self) -> Reach:
+        """Its reach, with a rate's bounds if the values are booleans."""
+        return Reach(0, 1) if self.values.dtype == bool else self.reach
+
     def mean(self) -> Estimate:
         """With Wilson's interval if the values are booleans."""
         if self.values.dtype == bool:
@@ -80,13 +85,15 @@ class Sample(NamedTuple):
         return _mean_with_skew(differences, Reach(ours.low - theirs.high, ours.high - theirs.low, down, up))
 
 
-def averaged(samples: list[Sample]) -> Sample:
-    """Each episode's mean over several samples. Rates keep their bounds."""
+def averaged(samples: list[Sample], weights: np.ndarray | None = None) -> Sample:
+    """Each episode's mean over several samples, by `weights` that sum to 1. Rates keep their bounds."""
     if len(samples) == 1:
         return samples[0]
-    reaches = np.array([Reach(0, 1) if each.values.dtype == bool else each.reach for each in samples], float)
-    reach = Reach(*reaches[:, :2].mean(axis=0), *reaches[:, 2:].max(axis=0) / len(samples))
-    return Sample(np.mean([each.values for each in samples], axis=0, dtype=float), reach)
+    weights = np.full(len(samples), 1 / len(samples)) if weights is None else weights
+    counted = [(weight, each) for weight, each in zip(weights, samples, strict=True) if weight > 0]
+    reaches = np.array([weight * np.array(each.bounded, float) for weight, each in counted])
+    values = np.sum([weight * each.values.astype(float) for weight, each in counted], axis=0)
+    return Sample(values, Reach(*reaches[:, :2].sum(axis=0), *reaches[:, 2:].max(axis=0)))
 
 
 def rarity(seen: Any, count: int) -> Any:

@@ -80,9 +80,9 @@ def compare(
     return work.run(progress=progress)
 
 
-def check_labelled(policies: Any) -> None:
+def check_labelled(policies: Any, name: str = "policies") -> None:
     if not isinstance(policies, Mapping) or not policies or not all(isinstance(k, str) for k in policies):
-        raise ValueError(f"policies must be a dictionary from text labels to policies, got {policies!r}")
+        raise ValueError(f"{name} must be a dictionary from text labels to policies, got {policies!r}")
 
 
 def comparison_work(

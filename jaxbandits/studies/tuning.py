@@ -1,18 +1,22 @@
 """Tuning a policy, from a study file."""
 
 import contextlib
+import reprlib
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import optax
 import pydantic
 from matplotlib.figure import Figure
 
 from jaxbandits import plots, risk
+from jaxbandits.envs import Environment
 from jaxbandits.runtime.parts import Work, origin
-from jaxbandits.studies.base import Count, Number, Outputs, Study, Whole, listed
-from jaxbandits.studies.building import EnvTable, PolicyTable, build
+from jaxbandits.studies import own_code
+from jaxbandits.studies.base import Count, Number, Outputs, Section, Study, Whole, listed
+from jaxbandits.studies.building import EnvTable, PolicyTable, PolicyTables, build
 from jaxbandits.studies.observations import arms_read
+from jaxbandits.tuning.constraints import Constraint
 from jaxbandits.tuning.loop import tune, tuning_work
 from jaxbandits.tuning.objective import Estimator
 from jaxbandits.tuning.tuned import Tuned
@@ -24,6 +28,35 @@ def _objective(entry: Any, info: pydantic.ValidationInfo) -> Any:
     return str(entry).casefold()
 
 
+class _ConstraintTable(Section):
+    metric: Annotated[Any, pydantic.PlainValidator(_objective)]
+    at_least: Number | None = None
+    at_most: Number | None = None
+
+
+def _constraint(table: Any, info: pydantic.ValidationInfo) -> Constraint:
+    return Constraint(**dict(_ConstraintTable.model_validate(table, context=info.context)))
+
+
+def _problems(name: Any, info: pydantic.ValidationInfo) -> list[tuple[Environment, int]]:
+    """Those that a user's function returns."""
+    if (
+        not isinstance(name, str)
+        or ":" not in name
+        or not callable(make := own_code.find(name, info.context))
+    ):
+        raise ValueError(f"must name a function of no arguments, as FILE.py:FUNCTION, got {name!r}")
+    try:
+        problems = [(env, horizon) for env, horizon in make()]
+    except Exception as error:
+        raise ValueError(f"{name} must return pairs of an environment and a horizon: {error!r}") from error
+    if not problems or not all(isinstance(env, Environment) for env, _ in problems):
+        raise ValueError(
+            f"{name} must return pairs of an environment and a horizon, got {reprlib.repr(problems)}"
+        )
+    return problems
+
+
 def assemble_tuned(plan: None, results: Iterator[Any], origin: dict[str, Any]) -> Tuned:
     (tree,) = results
     return Tuned.from_tree(tree)
@@ -32,22 +65,34 @@ def assemble_tuned(plan: None, results: Iterator[Any], origin: dict[str, Any]) -
 class TuningStudy(Study):
     """The kind `tuning`. Keys left out take the defaults of `tune`."""
 
-    env: Annotated[list[EnvTable], listed]
+    env: Annotated[list[EnvTable], listed] | None = None
+    horizon: Annotated[list[Count], listed] | None = None
+    problems: Annotated[Any, pydantic.PlainValidator(_problems)] = None
     policy: PolicyTable
-    horizon: Annotated[list[Count], listed]
     objective: Annotated[Any, pydantic.PlainValidator(_objective)] = None
+    constraints: Annotated[list[Annotated[Any, pydantic.PlainValidator(_constraint)]], listed] | None = None
+    rivals: PolicyTables | None = None
+    emphasis: Annotated[Any, pydantic.PlainValidator(lambda x, info: build(risk, x, info.context))] = None
     fields: Annotated[list[str], listed] | None = None
     optimizer: Literal["adam", "rmsprop", "sgd"] | None = None
     learning_rate: Annotated[Number, pydantic.Field(gt=0)] | None = None
     steps: Count | None = None
+    batch: Count | None = None
     repetitions: Count | None = None
     evaluation_repetitions: Count | None = None
     estimator: Estimator | None = None
     smoothing: Number | None = None
     seed: Whole | None = None
 
+    @pydantic.model_validator(mode="after")
+    def _has_problems(self) -> Self:
+        given = [key for key in ("env", "horizon", "problems") if getattr(self, key) is not None]
+        if given not in (["env", "horizon"], ["problems"]):
+            raise ValueError(f"give env and horizon, or else problems; got {' and '.join(given) or 'none'}")
+        return self
+
     def introduction(self) -> str:
-        return "\n\n".join(dict.fromkeys(str(table) for env in self.env for table in arms_read(env)))
+        return "\n\n".join(dict.fromkeys(str(table) for env in self.env or () for table in arms_read(env)))
 
     def run(self, *, progress: bool = True) -> Tuned:
         """Tune, and write nothing. Unlike a saved result, this holds the policy even if it is your own."""
@@ -69,6 +114,8 @@ class TuningStudy(Study):
             name: value for name, value in self.settings().items() if value is not None
         }
         del options["progress"]
+        if self.problems:
+            options["env"], options["horizon"] = zip(*options.pop("problems"), strict=True)
         if self.learning_rate:
             options["optimizer"] = getattr(optax, self.optimizer or "adam")(options.pop("learning_rate"))
         elif self.optimizer:
@@ -80,4 +127,5 @@ class TuningStudy(Study):
         left, right = figure.subplots(1, 2)
         plots.history(results, ax=left)
         plots.field_history(results, ax=right)
-        return Outputs({"summary": results.table(), "history": results.history.table()}, {"history": figure})
+        tables = {"summary": results.table(), "history": results.history.table()}
+        return Outputs(tables | {"problems": results.problem_table()}, {"history": figure})

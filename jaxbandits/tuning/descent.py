@@ -1,7 +1,8 @@
 """The optimiser's steps."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -9,18 +10,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
 from jaxbandits.policies import Policy
-from jaxbandits.runtime.backend import Backend, current_backend
 from jaxbandits.runtime.workers import Workers
+from jaxbandits.tuning.constraints import Constraint, Multipliers, slope_of, violation
+from jaxbandits.tuning.family import Family, Recent
 from jaxbandits.tuning.fields import Fields, Values
-from jaxbandits.tuning.objective import Objective, Slope
+from jaxbandits.tuning.objective import Objective
+from jaxbandits.tuning.tasks import Tasks, key_of
 
-
-@functools.lru_cache(maxsize=32)  # the same object each time, so that its update compiles once
-def default_optimizer(steps: int, scale: float) -> optax.GradientTransformation:
-    return optax.adam(optax.cosine_decay_schedule(0.1 * scale, steps), b1=0.8, b2=0.95, eps=1e-12)
+_REMEMBERED = 0.1  # the share of the steps over which a problem's recent loss is averaged
 
 
 class Position(NamedTuple):
@@ -31,82 +32,159 @@ class Position(NamedTuple):
     losses: Any  # [steps so far]
     visited: dict[str, Any]  # [steps so far, ...]
     estimator: str
+    recent: Sequence[Any]  # a `Recent` of `Measured.values`, the loss less the problem's baseline
+    multipliers: Sequence[Any]  # a `Multipliers`
 
 
-class Descent(eqx.Module):
-    """A step follows the mean gradient of `objectives`, each on episodes of its own."""
+@dataclasses.dataclass(frozen=True)
+class Descent:
+    """Each step follows the gradient of a family's loss on a sample of its problems."""
 
     optimizer: optax.GradientTransformation
     fields: Fields
     policy: Policy
-    objectives: list[Objective]
-    key: Array
+    family: Family
+    tasks: Tasks
+    steps: int
+    seed: int
+    constraints: Sequence[Constraint]
+    margin: float  # to keep from a bound, in standard deviations of an episode
 
     def start(self) -> Position:
-        free = self.fields.inside(self.fields.free(self.policy))
-        visited = {name: np.zeros((0, *value.shape), np.float32) for name, value in free.items()}
+        free, count = self.fields.inside(self.fields.free(self.policy)), len(self.family.problems)
         return Position(
-            free, jax.tree.leaves(self.optimizer.init(free)), np.zeros(0, np.float32), visited, ""
+            free,
+            jax.tree.leaves(self.optimizer.init(free)),
+            np.zeros(0, np.float32),
+            {name: np.zeros((0, *value.shape), np.float32) for name, value in free.items()},
+            "",
+            Recent(np.zeros((count, 1 + 3 * len(self.constraints))), np.zeros(count)),
+            Multipliers.start(len(self.constraints)),
         )
 
-    def go_on(self, position: Position, steps: int) -> Iterator[Position]:
-        """The position after each further step, up to `steps` in all."""
-        free, leaves, losses, visited, _ = position
-        done = len(losses)
+    def go_on(self, position: Position, baselines: np.ndarray) -> Iterator[Position]:
+        """The position after each further step. `baselines` are taken off the problems' losses."""
+        free, leaves, losses, visited, *_ = position
+        recent, multipliers = Recent(*position.recent), Multipliers(*position.multipliers)
+        done, searches = len(losses), _searches_lines(self.optimizer, free)
+        if searches and self.constraints:
+            raise ValueError("an optimizer with a line search cannot keep constraints; use another")
         # A position holds views of rows that never change again.
         losses, visited = jax.tree.map(
-            lambda rows: np.resize(rows, (steps, *rows.shape[1:])), (losses, visited)
+            lambda rows: np.resize(rows, (self.steps, *rows.shape[1:])), (losses, visited)
         )
         with Workers(lambda _: None) as pool:
-            for step in range(done, steps):
-                keys = _keys(self.key, step, len(self.objectives))
-                slopes = list(pool.map(functools.partial(self._slope, free), self.objectives, keys))
-                loss, gradient = jax.tree.map(lambda *xs: np.mean(xs, axis=0), *[each[:2] for each in slopes])
-                values = jax.device_get(self.fields.values(free))
-                _check_finite(self.policy, step, values, loss, gradient)
-                losses[step] = loss
+            for step in range(done, self.steps):
+                weights = self.family.weights(recent.means[:, 0])
+                drawn, expected = self.family.draw(weights, np.random.default_rng([self.seed, step]).random())
+                point, values = jax.device_get(_read(self.fields, free))
+                slopes, found, estimator = self.tasks.measure(pool, drawn, point, step)
+                _check_finite(self.policy, step, values, found, slopes)
+
+                found[:, 0] -= baselines[drawn]
+                shares = np.full((len(weights), found.shape[1]), 1 / len(weights))
+                shares[:, 0] = weights
+                counted = shares[drawn] / expected[:, None]
+                # Taken from the recent means, a step's values do not jump with the problems that it drew.
+                before = recent.means
+                means = (shares * before).sum(axis=0) + (counted * (found - before[drawn])).sum(axis=0)
+                recent = recent.after(drawn, found, 1 - 1 / (1 + _REMEMBERED * self.steps))
+                gradients = np.einsum("pl,pln->ln", counted[:, : slopes.shape[1]], slopes)
+                gradient, multipliers = self._steered(gradients, means, multipliers)
+
+                losses[step] = means[0]
                 for name, value in values.items():
                     visited[name][step] = value
-                free, leaves = jax.device_get(self._update(free, leaves, loss, gradient, keys))
+                line = self._line(drawn, counted[:, 0], step) if searches else None
+                loss = counted[:, 0] @ (found[:, 0] + baselines[drawn])  # as the line would give it
+                numbers = np.asarray(loss, np.float32), gradient.astype(np.float32)
+                free, leaves = _update(self.optimizer, self.fields, free, leaves, *numbers, line)
                 so_far = {name: rows[: step + 1] for name, rows in visited.items()}
-                yield Position(free, leaves, losses[: step + 1], so_far, slopes[0].estimator)
+                yield Position(free, leaves, losses[: step + 1], so_far, estimator, recent, multipliers)
 
-    def _slope(self, free: Values, objective: Objective, key: Array) -> Slope:
-        return jax.device_get(
-            _estimate_for(current_backend())(objective, self.policy, self.fields, free, key)
-        )
+    def _steered(
+        self, gradients: np.ndarray, means: np.ndarray, multipliers: Multipliers
+    ) -> tuple[np.ndarray, Multipliers]:
+        if not self.constraints:
+            return gradients[0], multipliers
+        _, losses, variances = means[1:].reshape(3, -1)
+        violations = np.array(list(map(violation, self.constraints, losses)))
+        signs = np.array([1, *map(slope_of, self.constraints)])
+        margins = self.margin * np.sqrt(np.maximum(variances, 0))
+        return multipliers.steer(signs[:, None] * gradients, violations + margins)
 
-    @eqx.filter_jit
-    def _update(
-        self, free: Values, leaves: list[Any], loss: Any, gradient: Values, keys: list[Array]
-    ) -> tuple[Values, list[Any]]:
-        def loss_at(free: Values) -> Array:
-            policy = self.fields.put(self.policy, self.fields.inside(free))
-            return jnp.stack(
-                [each(policy, key) for each, key in zip(self.objectives, keys, strict=True)]
-            ).mean()
-
-        state = jax.tree.unflatten(jax.tree.structure(self.optimizer.init(free)), leaves)
-        # Only optimisers that ask for them, such as line searches, use the loss and its function.
-        updates, state = optax.with_extra_args_support(self.optimizer).update(
-            gradient, state, free, value=loss, grad=gradient, value_fn=loss_at
-        )
-        return self.fields.inside(optax.apply_updates(free, updates)), jax.tree.leaves(state)
+    def _line(self, drawn: np.ndarray, weights: np.ndarray, step: int) -> "_Line":
+        places = np.arange(len(drawn) * self.tasks.each, dtype=np.uint32).reshape(len(drawn), -1)
+        objectives = [self.tasks.objectives[problem] for problem in drawn]
+        return _Line(self.policy, objectives, np.float32(weights), self.tasks.key, np.uint32(step), places)
 
 
-@functools.cache
-def _estimate_for(backend: Backend) -> Callable[..., Slope]:
-    return eqx.filter_jit(Objective.estimate, compiler_options=backend.compiler_options)  # type: ignore[call-overload]
+class _Line(NamedTuple):
+    """A step's loss as a function, for an optimiser that searches along a line."""
+
+    policy: Policy
+    objectives: list[Objective]
+    weights: Any
+    key: Array
+    step: Any
+    places: Any  # [objectives, tasks]
+
+    def loss(self, fields: Fields, free: Values) -> Array:
+        policy = fields.put(self.policy, fields.inside(free))
+
+        def mean(objective: Objective, places: Array) -> Array:
+            alone = eqx.tree_at(lambda each: each.loss, objective, objective.loss.each[0])  # type: ignore[attr-defined]
+            return lax.map(lambda place: alone(policy, key_of(self.key, self.step, place)), places).mean()
+
+        return (self.weights * jnp.stack(list(map(mean, self.objectives, self.places)))).sum()
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _keys(key: Array, step: int, count: int) -> list[Array]:
-    return list(jax.random.split(jax.random.fold_in(key, step), count))
+def _searches_lines(optimizer: optax.GradientTransformation, free: Values) -> bool:
+    """Whether it calls the loss's function."""
+    calls = []
+
+    def loss(free: Values) -> Array:
+        calls.append(free)
+        return ravel_pytree(free)[0].sum()
+
+    update = optax.with_extra_args_support(optimizer).update
+    value = jnp.float32(0)
+    jax.eval_shape(lambda x: update(x, optimizer.init(x), x, value=value, grad=x, value_fn=loss), free)
+    return bool(calls)
 
 
-def _check_finite(policy: Policy, step: int, values: Values, loss: Any, gradient: Values) -> None:
-    broken = [f"gradient in {name}" for name, slope in gradient.items() if not np.isfinite(slope).all()]
-    if broken or not np.isfinite(loss):
-        what = broken[0] if np.isfinite(loss) else "loss, or a score,"
+@functools.partial(jax.jit, static_argnums=0)
+def _read(fields: Fields, free: Values) -> tuple[Array, Values]:
+    return ravel_pytree(free)[0], fields.values(free)
+
+
+@eqx.filter_jit
+def _update(
+    optimizer: optax.GradientTransformation,
+    fields: Fields,
+    free: Values,
+    leaves: list[Any],
+    loss: Any,
+    flat_gradient: Any,
+    line: _Line | None,
+) -> tuple[Values, list[Any]]:
+    gradient = ravel_pytree(free)[1](flat_gradient)
+    state = jax.tree.unflatten(jax.tree.structure(optimizer.init(free)), leaves)
+    updates, state = optax.with_extra_args_support(optimizer).update(
+        gradient,
+        state,
+        free,
+        value=loss,
+        grad=gradient,
+        value_fn=line and functools.partial(line.loss, fields),
+    )
+    return fields.inside(optax.apply_updates(free, updates)), jax.tree.leaves(state)
+
+
+def _check_finite(policy: Policy, step: int, values: Values, found: np.ndarray, slopes: np.ndarray) -> None:
+    names = [name for name, value in values.items() for _ in range(value.size)]
+    broken = [f"gradient in {names[i]}" for i in np.flatnonzero(~np.isfinite(slopes).all(axis=(0, 1)))]
+    if broken or not np.isfinite(found).all():
+        what = broken[0] if np.isfinite(found).all() else "loss, or a score,"
         at = ", ".join(f"{name} = {value:g}" for name, value in values.items() if not value.ndim)
         raise ValueError(f"the {what} of {type(policy).__name__} is not finite at step {step + 1} ({at})")

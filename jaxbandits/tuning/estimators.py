@@ -16,7 +16,7 @@ from jaxbandits.engine.setup import Packed
 from jaxbandits.policies.index import Proposal, chances_of, draw, is_plain, propose
 from jaxbandits.runtime.backend import current_backend
 from jaxbandits.tuning.fields import Values, count, shrinkage
-from jaxbandits.tuning.losses import Loss
+from jaxbandits.tuning.losses import Loss, Losses
 
 _MOST_FORWARD = 12  # numbers whose derivatives are carried forward; more are taken in reverse, round by round
 _EPISODES_A_DIRECTION = 512
@@ -29,7 +29,7 @@ class Trial(NamedTuple):
     pack: Callable[[Values, Array], Packed]
     key: Array
     repetitions: int
-    loss: Loss
+    loss: Loss | Losses  # several give their values and gradients a first axis
 
     def rules(self, free: Values) -> Rules:
         return Rules(self.pack(free, self.key).unpack())
@@ -50,12 +50,13 @@ def by_smoothing(trial: Trial, free: Values, width: Array) -> tuple[Array, Value
 
     def loss_at(point: tuple[Array, Array]) -> Array:
         packed = trial.pack(unravel(centre + radius * point[0]), point[1])
-        return trial.loss.parts(play_until_ruin(packed, episodes, luck_by_pull=True)[0]).mean()
+        return trial.loss.parts(play_until_ruin(packed, episodes, luck_by_pull=True)[0]).mean(axis=-1)
 
     points = jnp.concatenate([unit, -unit]), jnp.concatenate([keys[1:], keys[1:]])
     losses = current_backend().map(loss_at, points)
     slopes = (losses[:directions] - losses[directions:]) / (2 * radius)
-    return losses.mean(), unravel(len(centre) * (slopes[:, None] * unit).mean(axis=0))
+    gradient = len(centre) / directions * jnp.tensordot(slopes, unit, (0, 0), precision="highest")
+    return losses.mean(axis=0), (jax.vmap(unravel) if gradient.ndim > 1 else unravel)(gradient)
 
 
 def by_score(trial: Trial, free: Values) -> tuple[Array, Values]:
@@ -86,8 +87,8 @@ def by_score(trial: Trial, free: Values) -> tuple[Array, Values]:
     else:
         episodes, scores = play_until_ruin(trial.pack(free, trial.key), trial.repetitions, in_reverse)
     parts = trial.loss.parts(episodes)
-    weights = (parts - parts.mean()) / (trial.repetitions - 1)
-    return parts.mean(), jax.tree.map(
+    weights = (parts - parts.mean(axis=-1, keepdims=True)) / (trial.repetitions - 1)
+    return parts.mean(axis=-1), jax.tree.map(
         lambda score: jnp.tensordot(weights, score, 1, precision="highest"), scores
     )
 

@@ -11,12 +11,15 @@ from jax import Array
 
 from jaxbandits.core.tracing import holds_users_code, is_traced
 from jaxbandits.engine.episodes import Episodes
+from jaxbandits.engine.packing import facts_of, pack
+from jaxbandits.engine.setup import key_from_seed
 from jaxbandits.envs import Environment
 from jaxbandits.envs.probing import has_means
 from jaxbandits.policies import BestArm
 from jaxbandits.results.intervals import Reach, Sample
 from jaxbandits.results.result import Result
 from jaxbandits.results.snapshot import Snapshot
+from jaxbandits.results.yardsticks import from_formulas, needs_simulation
 from jaxbandits.risk import RiskMeasure
 from jaxbandits.risk.differences import has_true_gradient
 from jaxbandits.runs.simulation import simulate
@@ -34,6 +37,13 @@ _YARDSTICK_EPISODES = 20_000
 _NODES, _STEP = 65, 0.002  # costs at which a wrong gradient is replaced by a difference, and the mass moved
 
 
+def check_goal(name: str, goal: Any) -> None:
+    if not callable(goal) and goal not in get_args(Named):
+        raise ValueError(
+            f"{name} must be one of {', '.join(_LABELS)}, a risk measure or a function, got {goal!r}"
+        )
+
+
 class Loss(eqx.Module):
     """A number for a set of episodes, and each episode's part in it.
 
@@ -49,21 +59,17 @@ class Loss(eqx.Module):
 
     @classmethod
     def of(cls, goal: Goal, env: Environment, horizon: int) -> "Loss":
-        if not callable(goal) and goal not in get_args(Named):
-            raise ValueError(
-                f"objective must be one of {', '.join(_LABELS)}, a risk measure or a function, got {goal!r}"
-            )
+        check_goal("objective", goal)
         if goal == "survival" and env.initial_budget is None:
             raise ValueError(f"the objective 'survival' needs ruin, and {type(env).__name__} has no budget")
         best = 1.0
         if goal in ("regret", "relative_regret") and not has_means(env):
             raise ValueError(f"regret needs arms with means, and {type(env).__name__} gives none")
         if goal == "regret" and env.initial_budget is not None and not is_traced(env):
-            _defined(goal, _on_best_arm(env, horizon, _YARDSTICK_EPISODES if env.means is None else 2))
-        if goal == "relative_regret":
-            result = _on_best_arm(env, horizon, _YARDSTICK_EPISODES)
-            _defined(goal, result)
-            best = result.best_arm.budget.mean[-1]
+            if env.means is None or np.max(env.means) < 0:
+                _defined(goal, _on_best_arm(env, horizon, _YARDSTICK_EPISODES if env.means is None else 2))
+        elif goal == "relative_regret":
+            best = _best_budget(env, horizon)
         return cls(goal, jnp.float32(best))
 
     @property
@@ -111,6 +117,16 @@ class Loss(eqx.Module):
         return Sample(np.asarray(self.goal(episodes)))
 
 
+class Losses(eqx.Module):
+    """Several losses of the same episodes."""
+
+    each: tuple[Loss, ...]
+
+    def parts(self, episodes: Episodes) -> Array:
+        """Shape [losses, R]."""
+        return jnp.stack([loss.parts(episodes) for loss in self.each])
+
+
 def _with_influence(risk: RiskMeasure, costs: Array) -> tuple[Array, Array]:
     """The risk of equally likely costs, and its slope in each one's probability."""
     equal = jnp.full(costs.shape, 1 / len(costs), jnp.float32)
@@ -122,6 +138,19 @@ def _with_influence(risk: RiskMeasure, costs: Array) -> tuple[Array, Array]:
     moved = jax.lax.map(lambda i: risk.measure(centred, (equal * (1 - _STEP)).at[i].add(_STEP)), nodes)
     slopes = (moved - risk.measure(centred, equal)) / _STEP
     return risk.measure(costs, equal), jnp.interp(costs, costs[nodes], slopes)
+
+
+def _best_budget(env: Environment, horizon: int) -> float:
+    """Eq. 3's denominator. A formula spares a family of hundreds their simulations."""
+    facts = facts_of(pack(env, BestArm(), key_from_seed(0), horizon))
+    if env.means is not None and not needs_simulation(env, facts):
+        budget = None if env.initial_budget is None else float(env.initial_budget)
+        exact = from_formulas(budget, np.max(np.asarray(env.means), keepdims=True), np.array([horizon]))
+        if exact.survival.mean[-1] * _YARDSTICK_EPISODES >= 1 and exact.budget.mean[-1] > 0:
+            return exact.budget.mean[-1]
+    result = _on_best_arm(env, horizon, _YARDSTICK_EPISODES)
+    _defined("relative_regret", result)
+    return result.best_arm.budget.mean[-1]
 
 
 def _on_best_arm(env: Environment, horizon: int, repetitions: int) -> Result:

@@ -109,6 +109,10 @@ class Objective(eqx.Module):
             raise ValueError(f"the score estimator cannot serve {type(policy).__name__}: {obstacle}")
         return Slope(*by_smoothing(run, free, self.smoothing), "smoothing")
 
+    def parts(self, policy: Policy, key: Array) -> Array:
+        """Each episode's part in the loss."""
+        return self.loss.parts(_episodes(self.check(policy, key), self.repetitions))
+
     def _run(self, policy: Policy, fields: Fields, key: Array) -> Trial:
         def pack_at(free: Values, key: Array) -> Packed:
             return pack(self.env, fields.put(policy, free), key, self.horizon)  # type: ignore[arg-type]

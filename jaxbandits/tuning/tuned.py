@@ -11,6 +11,7 @@ from jaxbandits.core.modules import describe, rebuild, restore
 from jaxbandits.core.tracing import holds_users_code
 from jaxbandits.storage import files
 from jaxbandits.storage.tables import Table
+from jaxbandits.tuning.constraints import Verdict
 from jaxbandits.tuning.fields import leaves_by_name, with_values
 
 _SCORES = "before", "after", "change"
@@ -52,6 +53,9 @@ class Tuned(files.Saved):
         settings: the problems, the starting policy, the sizes, the seed and the library versions.
         kept_start: True if the descent's end was not clearly better than its start, which is then `policy`.
         description: the class name and all fields of `policy`. None in files of version 0.1.0.
+        constraints: for each `Constraint`, a `Verdict` with its `estimate` and whether it `holds`.
+        problems: [problems] by name: each one's mean loss "before" and "after", and with rivals the label
+            of the "best_rival" and its loss, "rival". Empty in files of versions before 0.3.0.
     """
 
     kind = "tuning"
@@ -65,6 +69,8 @@ class Tuned(files.Saved):
     settings: dict[str, Any]
     kept_start: bool = False
     description: dict[str, Any] | None = None
+    constraints: list[Verdict] = dataclasses.field(default_factory=list)
+    problems: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def applied_to(self, policy: policies.Policy) -> policies.Policy:
         """The tuned policy again, after `load`, where its class is your own.
@@ -98,7 +104,17 @@ class Tuned(files.Saved):
             "Tuning kept the start: the policy that it reached was not clearly better on fresh episodes."
         ]
         headings = {"loss": self.settings["loss"]} | {name: name for name in numbers}
-        return Table(rows, headings, notes * self.kept_start)
+        return Table(rows, headings, [*notes * self.kept_start, *map(str, self.constraints)])
+
+    def problem_table(self) -> Table:
+        """A row for each problem, with its horizon and the columns of `problems`."""
+        return Table(
+            [
+                {"problem": number, "horizon": horizon}
+                | {name: x[number] for name, x in self.problems.items()}
+                for number, (_, horizon) in enumerate(self.settings["problems"])
+            ]
+        )
 
     def __repr__(self) -> str:
         return str(self.table())
@@ -107,9 +123,8 @@ class Tuned(files.Saved):
         return self.table().to_html()
 
     def to_tree(self) -> dict[str, Any]:
-        scores = {
-            name: [*map(float, getattr(self, name)[:3]), getattr(self, name).reason] for name in _SCORES
-        }
+        scores = {name: plain(getattr(self, name)) for name in _SCORES}
+        scores["constraints"] = [[words, plain(found), holds] for words, found, holds in self.constraints]
         # A file holds no code, so only a built-in policy can be rebuilt from it.
         built_in = self.policy is not None and not holds_users_code(self.policy)
         policy = describe(self.policy, whole=True) if built_in else None
@@ -119,7 +134,13 @@ class Tuned(files.Saved):
     def from_tree(cls, tree: dict[str, Any]) -> "Tuned":
         parts: dict[str, Any] = {name: Estimate(*tree[name]) for name in _SCORES}
         parts |= {"policy": rebuild(tree["policy"], _built_in), "history": History(**tree["history"])}
-        return cls(**tree | parts)
+        verdicts = [Verdict(words, Estimate(*x), holds) for words, x, holds in tree.get("constraints", [])]
+        return cls(**tree | parts | {"constraints": verdicts})
+
+
+def plain(score: Estimate) -> list:
+    """As JSON values."""
+    return [*map(float, score[:3]), score.reason]
 
 
 def _built_in(name: str) -> type:

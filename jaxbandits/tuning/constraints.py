@@ -1,0 +1,122 @@
+"""Limits that a tuned policy must keep, and the multipliers that steer a descent within them."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbandits.core.estimate import Estimate
+from jaxbandits.core.modules import label_of
+from jaxbandits.core.ranges import Range
+from jaxbandits.risk import RiskMeasure
+from jaxbandits.tuning.losses import Goal, check_goal
+
+_FROM_LOSS = {"survival": (1, -1), "budget": (0, -1)}  # an offset and a sign; other metrics are their loss
+_REACH = 0.3  # a violation is measured against what this distance in the coordinates could mend
+_GAIN = 0.15  # of a multiplier, for each step of full violation
+_MOST = 4.0  # a multiplier's limit, so that it comes back soon after a long violation
+_MEMORY = 0.9
+
+
+class Verdict(NamedTuple):
+    """How a tuned policy stands to a `Constraint`, on episodes that chose nothing.
+
+    Attributes:
+        constraint: in words, such as "survival >= 0.9".
+        estimate: the metric, with its 95% interval.
+        holds: True if the whole interval meets the bound, False if none of it does, and otherwise None.
+    """
+
+    constraint: str
+    estimate: Estimate
+    holds: bool | None
+
+    def __str__(self) -> str:
+        word = {True: "holds", False: "fails", None: "is undecided"}[self.holds]
+        return f"{self.constraint} {word} on fresh episodes: {self.estimate}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Constraint:
+    """A bound for `tune`, such as `Constraint("survival", at_least=0.9)`. Over problems, it bounds the mean.
+
+    Args:
+        metric: "survival" (the rate), "budget" (the mean final budget), or any other objective of `tune`.
+        at_least, at_most: the bound, in the metric's units. Give one of them.
+    """
+
+    metric: Goal
+    _: dataclasses.KW_ONLY
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def __post_init__(self) -> None:
+        check_goal("a constraint's metric", self.metric)
+        if (self.at_least is None) == (self.at_most is None):
+            raise ValueError("a constraint needs one of at_least and at_most; for both, give two constraints")
+        allowed = Range(0, 1) if self.metric == "survival" else Range()
+        allowed.check("at_least" if self.at_most is None else "at_most", self._bound)
+
+    @property
+    def _bound(self) -> Any:
+        return self.at_least if self.at_most is None else self.at_most
+
+    @property
+    def _direction(self) -> int:
+        return -1 if self.at_most is None else 1
+
+    @property
+    def _from_loss(self) -> tuple[int, int]:
+        return _FROM_LOSS.get(self.metric, (0, 1)) if isinstance(self.metric, str) else (0, 1)
+
+    def __str__(self) -> str:
+        name = getattr(self.metric, "__name__", self.metric)
+        name = label_of(self.metric) if isinstance(self.metric, RiskMeasure) else name
+        return f"{name} {'>=' if self.at_most is None else '<='} {self._bound:g}"
+
+
+def slope_of(constraint: Constraint) -> int:
+    """That of the violation in the metric's loss: 1 or -1."""
+    return constraint._direction * constraint._from_loss[1]
+
+
+def violation(constraint: Constraint, loss: Any) -> Any:
+    """How far beyond the bound the metric is when its loss is `loss`; negative within it."""
+    offset, sign = constraint._from_loss
+    return constraint._direction * (offset + sign * loss - constraint._bound)
+
+
+def total_violation(constraints: Sequence[Constraint], losses: Sequence[float]) -> float:
+    """0 if all are met. Each counts in proportion to its bound."""
+    pairs = zip(constraints, losses, strict=True)
+    return sum(max(violation(each, loss), 0) / (abs(each._bound) or 1) for each, loss in pairs)
+
+
+def verdict(constraint: Constraint, loss: Estimate) -> Verdict:
+    offset, sign = constraint._from_loss
+    value, *ends = (float(offset + sign * x) for x in loss[:3])
+    beyond = violation(constraint, np.array(loss[1:3]))
+    holds = True if (beyond <= 0).all() else False if (beyond > 0).all() else None
+    return Verdict(str(constraint), Estimate(value, *ends[::sign], loss.reason), holds)
+
+
+class Multipliers(NamedTuple):
+    """An augmented Lagrangian without units: each gradient is taken relative to its own recent length."""
+
+    values: np.ndarray  # [constraints]
+    squares: np.ndarray  # [1 + constraints], a running sum of squared lengths
+    count: float  # of the terms in that sum
+
+    @classmethod
+    def start(cls, constraints: int) -> "Multipliers":
+        return cls(np.zeros(constraints), np.zeros(1 + constraints), 0.0)
+
+    def steer(self, gradients: np.ndarray, violations: np.ndarray) -> tuple[np.ndarray, "Multipliers"]:
+        """One gradient from the loss's and the violations', [1 + constraints, numbers]."""
+        squares, count = _MEMORY * self.squares + (gradients**2).sum(axis=1), _MEMORY * self.count + 1
+        lengths = np.maximum(np.sqrt(squares / count), 1e-30)
+        errors = np.clip(violations / (_REACH * lengths[1:]), -1, 1)
+        weights = np.append(1, np.maximum(self.values + 2 * errors, 0))
+        values = np.clip(self.values + _GAIN * errors, 0, _MOST)
+        return weights @ (gradients / lengths[:, None]) / weights.sum(), Multipliers(values, squares, count)
