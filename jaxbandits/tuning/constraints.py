@@ -14,8 +14,7 @@ from jaxbandits.tuning.losses import Goal, check_goal
 
 _FROM_LOSS = {"survival": (1, -1), "budget": (0, -1)}  # an offset and a sign; other metrics are their loss
 _REACH = 0.3  # a violation is measured against what this distance in the coordinates could mend
-_GAIN = 0.15  # of a multiplier, for each step of full violation
-_MOST = 4.0  # a multiplier's limit, so that it comes back soon after a long violation
+_PUSH, _GAIN = 4.0, 0.3  # what such a violation adds to a multiplier at once, and for good at each step
 _MEMORY = 0.9
 
 
@@ -102,21 +101,29 @@ def verdict(constraint: Constraint, loss: Estimate) -> Verdict:
 
 
 class Multipliers(NamedTuple):
-    """An augmented Lagrangian without units: each gradient is taken relative to its own recent length."""
+    """An augmented Lagrangian without units: each gradient is taken relative to its own recent length.
+
+    At a bound, a lone constraint's gradient opposes the loss's, so its multiplier is then near 1.
+    """
 
     values: np.ndarray  # [constraints]
-    squares: np.ndarray  # [1 + constraints], a running sum of squared lengths
-    count: float  # of the terms in that sum
+    gradients: Any  # [1 + constraints, numbers], a running sum
+    lengths: Any  # [1 + constraints], a running sum
+    count: float  # of the terms in those sums
 
     @classmethod
     def start(cls, constraints: int) -> "Multipliers":
-        return cls(np.zeros(constraints), np.zeros(1 + constraints), 0.0)
+        return cls(np.ones(constraints), 0.0, 0.0, 0.0)
 
     def steer(self, gradients: np.ndarray, violations: np.ndarray) -> tuple[np.ndarray, "Multipliers"]:
         """One gradient from the loss's and the violations', [1 + constraints, numbers]."""
-        squares, count = _MEMORY * self.squares + (gradients**2).sum(axis=1), _MEMORY * self.count + 1
-        lengths = np.maximum(np.sqrt(squares / count), 1e-30)
+        terms = gradients, np.linalg.norm(gradients, axis=1), 1
+        sums, noisy, count = (_MEMORY * old + new for old, new in zip(self[1:], terms, strict=True))
+        # Noise cancels in the sum. The floor is for a sum that passes through 0.
+        lengths = np.maximum(np.linalg.norm(sums, axis=1), noisy / 4 + 1e-30) / count
         errors = np.clip(violations / (_REACH * lengths[1:]), -1, 1)
-        weights = np.append(1, np.maximum(self.values + 2 * errors, 0))
-        values = np.clip(self.values + _GAIN * errors, 0, _MOST)
-        return weights @ (gradients / lengths[:, None]) / weights.sum(), Multipliers(values, squares, count)
+        weights = np.append(1, np.maximum(self.values + _PUSH * errors, 0))
+        # Far from a bound the multiplier learns nothing, or it would overshoot on coming back.
+        values = np.clip(self.values + _GAIN * errors * (abs(errors) < 1), 0, _PUSH)
+        steered = weights @ (gradients / lengths[:, None]) / weights.sum()
+        return steered, Multipliers(values, sums, noisy, count)

@@ -20,8 +20,9 @@ from jaxbandits.tuning.family import Family, Recent
 from jaxbandits.tuning.fields import Fields, Values
 from jaxbandits.tuning.objective import Objective
 from jaxbandits.tuning.tasks import Tasks, key_of
+from jaxbandits.tuning.widths import narrowed
 
-_REMEMBERED = 0.1  # the share of the steps over which a problem's recent loss is averaged
+_REMEMBERED = 0.04  # the share of the steps over which a problem's recent loss is averaged
 
 
 class Position(NamedTuple):
@@ -34,6 +35,7 @@ class Position(NamedTuple):
     estimator: str
     recent: Sequence[Any]  # a `Recent` of `Measured.values`, the loss less the problem's baseline
     multipliers: Sequence[Any]  # a `Multipliers`
+    widths: Any  # [numbers], the share of the smoothing that each gets
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,11 +62,12 @@ class Descent:
             "",
             Recent(np.zeros((count, 1 + 3 * len(self.constraints))), np.zeros(count)),
             Multipliers.start(len(self.constraints)),
+            np.ones(len(ravel_pytree(free)[0]), np.float32),
         )
 
     def go_on(self, position: Position, baselines: np.ndarray) -> Iterator[Position]:
         """The position after each further step. `baselines` are taken off the problems' losses."""
-        free, leaves, losses, visited, *_ = position
+        free, leaves, losses, visited, *_, widths = position
         recent, multipliers = Recent(*position.recent), Multipliers(*position.multipliers)
         done, searches = len(losses), _searches_lines(self.optimizer, free)
         if searches and self.constraints:
@@ -75,10 +78,10 @@ class Descent:
         )
         with Workers(lambda _: None) as pool:
             for step in range(done, self.steps):
-                weights = self.family.weights(recent.means[:, 0])
+                weights = self._weights(recent)
                 drawn, expected = self.family.draw(weights, np.random.default_rng([self.seed, step]).random())
                 point, values = jax.device_get(_read(self.fields, free))
-                slopes, found, estimator = self.tasks.measure(pool, drawn, point, step)
+                slopes, found, probes, estimator = self.tasks.measure(pool, drawn, point, widths, step)
                 _check_finite(self.policy, step, values, found, slopes)
 
                 found[:, 0] -= baselines[drawn]
@@ -91,6 +94,7 @@ class Descent:
                 recent = recent.after(drawn, found, 1 - 1 / (1 + _REMEMBERED * self.steps))
                 gradients = np.einsum("pl,pln->ln", counted[:, : slopes.shape[1]], slopes)
                 gradient, multipliers = self._steered(gradients, means, multipliers)
+                widths = narrowed(widths, probes, counted[:, 0]) if probes else widths
 
                 losses[step] = means[0]
                 for name, value in values.items():
@@ -100,7 +104,14 @@ class Descent:
                 numbers = np.asarray(loss, np.float32), gradient.astype(np.float32)
                 free, leaves = _update(self.optimizer, self.fields, free, leaves, *numbers, line)
                 so_far = {name: rows[: step + 1] for name, rows in visited.items()}
-                yield Position(free, leaves, losses[: step + 1], so_far, estimator, recent, multipliers)
+                yield Position(free, leaves, losses[: step + 1], so_far, estimator, recent, multipliers, widths)
+
+    def _weights(self, recent: Recent) -> np.ndarray:
+        """The worst problems are unknown until all have been played, so those yet to be played come first."""
+        unplayed = recent.counts == 0
+        if self.family.emphasis is not None and unplayed.any():
+            return unplayed / unplayed.sum()
+        return self.family.weights(recent.means[:, 0])
 
     def _steered(
         self, gradients: np.ndarray, means: np.ndarray, multipliers: Multipliers

@@ -35,10 +35,18 @@ class Trial(NamedTuple):
         return Rules(self.pack(free, self.key).unpack())
 
 
-def by_smoothing(trial: Trial, free: Values, width: Array) -> tuple[Array, Values]:
+class Probes(NamedTuple):
+    """The pairs of points that smoothing compared."""
+
+    directions: Array  # [pairs, numbers], of length 1
+    differences: Array  # [pairs, ...], of the loss
+
+
+def by_smoothing(trial: Trial, free: Values, width: Array) -> tuple[Array, Values, Probes]:
     """The gradient of the loss averaged over a ball, from pairs of opposite points on its surface.
 
     Both points of a pair play the same episodes. The value is the mean loss over all the points.
+    With a `width` for each number, the ball is stretched along the axes.
     """
     centre, unravel = ravel_pytree(free)
     directions = -(-trial.repetitions // _EPISODES_A_DIRECTION)
@@ -54,9 +62,10 @@ def by_smoothing(trial: Trial, free: Values, width: Array) -> tuple[Array, Value
 
     points = jnp.concatenate([unit, -unit]), jnp.concatenate([keys[1:], keys[1:]])
     losses = current_backend().map(loss_at, points)
-    slopes = (losses[:directions] - losses[directions:]) / (2 * radius)
-    gradient = len(centre) / directions * jnp.tensordot(slopes, unit, (0, 0), precision="highest")
-    return losses.mean(axis=0), (jax.vmap(unravel) if gradient.ndim > 1 else unravel)(gradient)
+    differences = losses[:directions] - losses[directions:]
+    flat = jnp.tensordot(differences, unit, (0, 0), precision="highest") / (2 * radius * directions)
+    gradient = (jax.vmap(unravel) if flat.ndim > 1 else unravel)(len(centre) * flat)
+    return losses.mean(axis=0), gradient, Probes(unit, differences)
 
 
 def by_score(trial: Trial, free: Values) -> tuple[Array, Values]:

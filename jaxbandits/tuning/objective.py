@@ -17,7 +17,7 @@ from jaxbandits.engine.setup import MAX_HORIZON, Packed
 from jaxbandits.envs import Environment
 from jaxbandits.policies import Policy
 from jaxbandits.runtime.machine import check_memory
-from jaxbandits.tuning.estimators import Trial, by_score, by_smoothing, may_jump, why_not_by_score
+from jaxbandits.tuning.estimators import Probes, Trial, by_score, by_smoothing, may_jump, why_not_by_score
 from jaxbandits.tuning.fields import Fields, Values, count, leaves_by_name
 from jaxbandits.tuning.losses import Goal, Loss
 
@@ -28,6 +28,7 @@ class Slope(NamedTuple):
     value: Array  # smoothed, if the estimator smooths
     gradient: Values
     estimator: Estimator
+    probes: Probes | None = None
 
 
 class Objective(eqx.Module):
@@ -98,8 +99,8 @@ class Objective(eqx.Module):
         check_memory(self.repetitions * each, f"an objective with repetitions = {self.repetitions}")
         return packed
 
-    def estimate(self, policy: Policy, fields: Fields, free: Values, key: Array) -> Slope:
-        """The loss and its gradient in the coordinates `free`."""
+    def estimate(self, policy: Policy, fields: Fields, free: Values, key: Array, widths: Any = 1.0) -> Slope:
+        """The loss and its gradient in the coordinates `free`. `widths` scale the smoothing of each."""
         self.check(policy, key, count(free))
         run = self._run(policy, fields, key)
         obstacle = self.estimator == "smoothing" or why_not_by_score(run, free)
@@ -107,7 +108,8 @@ class Objective(eqx.Module):
             return Slope(*by_score(run, free), "score")
         if self.estimator == "score":
             raise ValueError(f"the score estimator cannot serve {type(policy).__name__}: {obstacle}")
-        return Slope(*by_smoothing(run, free, self.smoothing), "smoothing")
+        value, gradient, probes = by_smoothing(run, free, self.smoothing * widths)
+        return Slope(value, gradient, "smoothing", probes)
 
     def parts(self, policy: Policy, key: Array) -> Array:
         """Each episode's part in the loss."""
@@ -149,7 +151,7 @@ def _with_estimated_slope(primals: tuple, tangents: tuple) -> tuple[Array, Array
 @eqx.filter_custom_jvp
 def _value_and_slopes(policy: Policy, objective: Objective, key: Array, *, fields: Fields) -> Any:
     free = fields.free(policy)
-    value, gradient, estimator = eqx.filter_jit(Objective.estimate)(objective, policy, fields, free, key)
+    value, gradient, estimator, _ = eqx.filter_jit(Objective.estimate)(objective, policy, fields, free, key)
     stretch = jax.jvp(fields.values, (free,), (jax.tree.map(jnp.ones_like, free),))[1]
     slopes = {
         name: jnp.where(jnp.isinf(free[name]), jnp.nan, gradient[name] / stretch[name]) for name in free

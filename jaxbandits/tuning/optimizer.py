@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 _RATE = 0.1
 _EVIDENCE = 1.5  # standard deviations of a random walk, within which a coordinate stays at its start
@@ -33,6 +34,9 @@ def _without_drift(rate: optax.Schedule) -> optax.GradientTransformation:
 
     def kept(walk: _Walk) -> Any:
         noise = _EVIDENCE**2 * walk.variance
+        if _EVIDENCE < 0:
+            square = (ravel_pytree(walk.distance)[0] ** 2).mean()
+            return jax.tree.map(lambda x: x - x * noise / jnp.maximum(square, noise + 1e-30), walk.distance)
         return jax.tree.map(lambda x: x - x * noise / jnp.maximum(x * x, noise + 1e-30), walk.distance)
 
     def init(free: Any) -> _Walk:

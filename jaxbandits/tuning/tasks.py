@@ -16,6 +16,7 @@ from jaxbandits.engine.setup import Packed
 from jaxbandits.policies import Policy
 from jaxbandits.runtime.backend import Backend, current_backend
 from jaxbandits.runtime.workers import Workers
+from jaxbandits.tuning.estimators import Probes
 from jaxbandits.tuning.fields import Fields
 from jaxbandits.tuning.objective import Objective
 
@@ -31,12 +32,13 @@ def tasks_for(repetitions: int, batch: int, *, pooled: bool) -> int:
 
 
 @functools.partial(
-    jax.tree_util.register_dataclass, data_fields=["slopes", "values"], meta_fields=["estimator"]
+    jax.tree_util.register_dataclass, data_fields=["slopes", "values", "probes"], meta_fields=["estimator"]
 )
 @dataclasses.dataclass
 class _Found:
     slopes: Array  # [losses, numbers]
     values: Array  # [losses], then each constraint's loss without smoothing, then its variance
+    probes: Any
     estimator: str
 
 
@@ -45,6 +47,7 @@ class Measured(NamedTuple):
 
     slopes: np.ndarray
     values: np.ndarray
+    probes: Probes | None  # [problems, pairs, ...]
     estimator: str
 
 
@@ -63,38 +66,37 @@ class Tasks:
         self._programs = [programs.setdefault(packed.program, len(programs)) for packed in self._packed]
         self._compiled: set[int] = set()
 
-    def measure(self, pool: Workers, problems: Sequence[int], point: np.ndarray, step: int) -> Measured:
+    def measure(self, pool: Workers, problems: Sequence[int], point: np.ndarray, widths: np.ndarray, step: int) -> Measured:
         """At `point`, the flat coordinates, on fresh episodes of each of `problems`."""
         tasks, program = np.repeat(problems, self.each), _program_for(current_backend())
 
         def run(task: int) -> _Found:
-            found = program(self._packed[tasks[task]], point, np.array([step, task], np.uint32))
-            return _Found(np.asarray(found.slopes), np.asarray(found.values), found.estimator)
+            found = program(self._packed[tasks[task]], point, widths, np.array([step, task], np.uint32))
+            return jax.tree.map(np.asarray, found)
 
         # One task of each new program goes first, or several workers would compile it at once.
         new = {self._programs[p]: t for t, p in enumerate(tasks) if self._programs[p] not in self._compiled}
         first = dict(zip(new.values(), pool.map(run, new.values()), strict=True))
         self._compiled.update(new)
         found = list(pool.map(lambda task: first.get(task) or run(task), range(len(tasks))))
-        slopes, values = (
-            np.reshape(rows, (len(problems), self.each, *rows[0].shape)).mean(axis=1, dtype=float)
-            for rows in ([each.slopes for each in found], [each.values for each in found])
-        )
-        return Measured(slopes, values, found[0].estimator)
+        joined = jax.tree.map(lambda *x: np.reshape(x, (len(problems), self.each, *x[0].shape)), *found)
+        slopes, values = (x.mean(axis=1, dtype=float) for x in (joined.slopes, joined.values))
+        probes = jax.tree.map(lambda x: x.reshape(len(problems), -1, x.shape[-1]), joined.probes)
+        return Measured(slopes, values, probes, joined.estimator)
 
 
 def key_of(key: Array, step: Any, task: Any) -> Array:
     return jax.random.fold_in(jax.random.fold_in(key, step), task)
 
 
-def _find(packed: Packed, point: Array, place: Array) -> _Found:
+def _find(packed: Packed, point: Array, widths: Array, place: Array) -> _Found:
     objective, policy, fields, key = packed.unpack()  # type: ignore[misc]
     free, key = ravel_pytree(fields.free(policy))[1](point), key_of(key, *place)
-    values, gradient, estimator = objective.estimate(policy, fields, free, key)
+    values, gradient, estimator, probes = objective.estimate(policy, fields, free, key, widths)
     if len(values) > 1:
         parts = objective.parts(fields.put(policy, free), key)[1:]
         values = jnp.concatenate([values, parts.mean(axis=1), parts.var(axis=1)])
-    return _Found(jax.vmap(lambda slopes: ravel_pytree(slopes)[0])(gradient), values, estimator)
+    return _Found(jax.vmap(lambda slopes: ravel_pytree(slopes)[0])(gradient), values, probes, estimator)
 
 
 @functools.cache
