@@ -60,7 +60,7 @@ def test_draws_are_unbiased_and_forget_no_problem():
     weights, counted, seen = family.weights(losses), np.zeros(30), set()
     assert weights @ losses == pytest.approx(np.sort(losses)[-3:].mean())
     for uniform in (np.arange(2000) + 0.5) / 2000:
-        drawn, expected = family.draw(weights, uniform)
+        drawn, expected = family.draw(weights, np.maximum(losses, 0), uniform)
         np.add.at(counted, drawn, weights[drawn] / expected / 2000)
         seen.update(drawn)
     np.testing.assert_allclose(counted, weights, atol=1e-3)
@@ -150,7 +150,7 @@ def test_the_default_optimiser_converges_and_leaves_idle_numbers_alone():
 
     curvature = jnp.where(jnp.arange(70) < 20, 1.0, 0.0)
     ours, adam = (
-        end_of(default_optimizer(1000, 1.0)),
+        end_of(default_optimizer(1000, 70)),
         end_of(optax.adam(optax.cosine_decay_schedule(0.1, 1000))),
     )
     assert size(ours[:20] - 1) < 0.1

@@ -94,10 +94,10 @@ def total_violation(constraints: Sequence[Constraint], losses: Sequence[float]) 
 
 def verdict(constraint: Constraint, loss: Estimate) -> Verdict:
     offset, sign = constraint._from_loss
-    value, *ends = (float(offset + sign * x) for x in loss[:3])
+    value, low, high = (float(offset + sign * x) for x in (loss.value, *loss[1:3][::sign]))
     beyond = violation(constraint, np.array(loss[1:3]))
     holds = True if (beyond <= 0).all() else False if (beyond > 0).all() else None
-    return Verdict(str(constraint), Estimate(value, *ends[::sign], loss.reason), holds)
+    return Verdict(str(constraint), Estimate(value, low, high, loss.reason), holds)
 
 
 class Multipliers(NamedTuple):
@@ -109,7 +109,7 @@ class Multipliers(NamedTuple):
     values: np.ndarray  # [constraints]
     gradients: Any  # [1 + constraints, numbers], a running sum
     lengths: Any  # [1 + constraints], a running sum
-    count: float  # of the terms in those sums
+    terms: float  # how many those sums hold
 
     @classmethod
     def start(cls, constraints: int) -> "Multipliers":

@@ -34,6 +34,7 @@ class Position(NamedTuple):
     visited: dict[str, Any]  # [steps so far, ...]
     estimator: str
     recent: Sequence[Any]  # a `Recent` of `Measured.values`, the loss less the problem's baseline
+    noise: Sequence[Any]  # a `Recent` of the length of the loss's gradient
     multipliers: Sequence[Any]  # a `Multipliers`
     widths: Any  # [numbers], the share of the smoothing that each gets
 
@@ -61,50 +62,64 @@ class Descent:
             {name: np.zeros((0, *value.shape), np.float32) for name, value in free.items()},
             "",
             Recent(np.zeros((count, 1 + 3 * len(self.constraints))), np.zeros(count)),
+            Recent(np.zeros((count, 1)), np.zeros(count)),
             Multipliers.start(len(self.constraints)),
             np.ones(len(ravel_pytree(free)[0]), np.float32),
         )
 
     def go_on(self, position: Position, baselines: np.ndarray) -> Iterator[Position]:
         """The position after each further step. `baselines` are taken off the problems' losses."""
-        free, leaves, losses, visited, *_, widths = position
-        recent, multipliers = Recent(*position.recent), Multipliers(*position.multipliers)
-        done, searches = len(losses), _searches_lines(self.optimizer, free)
+        searches = _searches_lines(self.optimizer, position.free)
         if searches and self.constraints:
             raise ValueError("an optimizer with a line search cannot keep constraints; use another")
         # A position holds views of rows that never change again.
         losses, visited = jax.tree.map(
-            lambda rows: np.resize(rows, (self.steps, *rows.shape[1:])), (losses, visited)
+            lambda rows: np.resize(rows, (self.steps, *rows.shape[1:])), (position.losses, position.visited)
         )
         with Workers(lambda _: None) as pool:
-            for step in range(done, self.steps):
-                weights = self._weights(recent)
-                drawn, expected = self.family.draw(weights, np.random.default_rng([self.seed, step]).random())
-                point, values = jax.device_get(_read(self.fields, free))
-                slopes, found, probes, estimator = self.tasks.measure(pool, drawn, point, widths, step)
-                _check_finite(self.policy, step, values, found, slopes)
-
-                found[:, 0] -= baselines[drawn]
-                shares = np.full((len(weights), found.shape[1]), 1 / len(weights))
-                shares[:, 0] = weights
-                counted = shares[drawn] / expected[:, None]
-                # Taken from the recent means, a step's values do not jump with the problems that it drew.
-                before = recent.means
-                means = (shares * before).sum(axis=0) + (counted * (found - before[drawn])).sum(axis=0)
-                recent = recent.after(drawn, found, 1 - 1 / (1 + _REMEMBERED * self.steps))
-                gradients = np.einsum("pl,pln->ln", counted[:, : slopes.shape[1]], slopes)
-                gradient, multipliers = self._steered(gradients, means, multipliers)
-                widths = narrowed(widths, probes, counted[:, 0]) if probes else widths
-
-                losses[step] = means[0]
+            for step in range(len(position.losses), self.steps):
+                position, losses[step], values = self._step(pool, position, step, baselines, searches)
                 for name, value in values.items():
                     visited[name][step] = value
-                line = self._line(drawn, counted[:, 0], step) if searches else None
-                loss = counted[:, 0] @ (found[:, 0] + baselines[drawn])  # as the line would give it
-                numbers = np.asarray(loss, np.float32), gradient.astype(np.float32)
-                free, leaves = _update(self.optimizer, self.fields, free, leaves, *numbers, line)
                 so_far = {name: rows[: step + 1] for name, rows in visited.items()}
-                yield Position(free, leaves, losses[: step + 1], so_far, estimator, recent, multipliers, widths)
+                yield position._replace(losses=losses[: step + 1], visited=so_far)
+
+    def _step(
+        self, pool: Workers, at: Position, step: int, baselines: np.ndarray, searches: bool
+    ) -> tuple[Position, float, Values]:
+        """The next position, and the family's loss and the fields at this one."""
+        recent, noise, memory = Recent(*at.recent), Recent(*at.noise), 1 - 1 / (1 + _REMEMBERED * self.steps)
+        weights, uniform = self._weights(recent), np.random.default_rng([self.seed, step]).random()
+        drawn, expected = self.family.draw(weights, noise.means[:, 0], uniform)
+        point, values = jax.device_get(_read(self.fields, at.free))
+        slopes, found, probes, estimator = self.tasks.measure(pool, drawn, point, at.widths, step)
+        _check_finite(self.policy, step, values, found, slopes)
+
+        # Each problem's share in each figure. Constraints are on plain means.
+        shares = np.full(recent.sums.shape, 1 / len(weights))
+        shares[:, 0] = weights
+        counted = shares[drawn] / expected[:, None]
+        loss = np.asarray(counted[:, 0] @ found[:, 0], np.float32)
+        found[:, 0] -= baselines[drawn]
+        # Taken from the recent means, the figures do not jump with the problems that were drawn.
+        means = (shares * recent.means).sum(axis=0) + (counted * (found - recent.means[drawn])).sum(axis=0)
+        gradients = np.einsum("pl,pln->ln", counted[:, : slopes.shape[1]], slopes)
+        gradient, multipliers = self._steered(gradients, means, Multipliers(*at.multipliers))
+
+        line = self._line(drawn, counted[:, 0], step) if searches else None
+        free, leaves = _update(
+            self.optimizer, self.fields, at.free, at.optimizer_state, loss, gradient.astype(np.float32), line
+        )
+        after = at._replace(
+            free=free,
+            optimizer_state=leaves,
+            estimator=estimator,
+            recent=recent.after(drawn, found, memory),
+            noise=noise.after(drawn, np.linalg.norm(slopes[:, :1], axis=-1), memory),
+            multipliers=multipliers,
+            widths=narrowed(at.widths, probes, counted[:, 0]) if probes else at.widths,
+        )
+        return after, means[0], values
 
     def _weights(self, recent: Recent) -> np.ndarray:
         """The worst problems are unknown until all have been played, so those yet to be played come first."""

@@ -16,7 +16,8 @@ from jaxbandits.risk.base import worst_case
 
 Problem = tuple[Environment, int]  # with its horizon
 
-_EVENLY = 0.2  # the share of draws that ignore the weights, so that no problem is forgotten
+_EVENLY = 0.25
+_ARMS_A_ROUND = 8  # a round's fixed work, in arms scored
 
 
 def problems_of(env: Any, horizon: Any) -> list[Problem]:
@@ -40,24 +41,29 @@ class Family(NamedTuple):
         """Those under which the family's loss is the mean of `losses`; they are also its gradient in them."""
         if self.emphasis is None:
             return np.full(len(losses), 1 / len(losses))
-        weights = np.asarray(_worst_case(self.emphasis, np.asarray(losses, np.float32)), float)
+        weights = np.array(_worst_case(self.emphasis, losses.astype(np.float32)), np.float64)
         return weights / weights.sum()
 
-    def draw(self, weights: np.ndarray, uniform: float) -> tuple[np.ndarray, np.ndarray]:
+    def draw(self, weights: np.ndarray, noise: np.ndarray, uniform: float) -> tuple[np.ndarray, np.ndarray]:
         """A step's problems, the longest first, and how often each of them is expected in a step.
 
-        Draws are evenly spaced along the problems in order of size, so steps take similar times.
+        For the least variance in a given time, a problem is drawn in proportion to its weight and the
+        `noise` in its gradient, over the root of its cost. Draws are evenly spaced in order of cost, so
+        steps take similar times.
         """
-        order = np.argsort([-horizon * env.num_arms for env, horizon in self.problems], kind="stable")
+        costs = np.array([horizon * (env.num_arms + _ARMS_A_ROUND) for env, horizon in self.problems], float)
+        order = np.argsort(-costs, kind="stable")
         if self.batch >= len(order):
             return order, np.ones(len(order))
-        expected = self.batch * ((1 - _EVENLY) * weights[order] + _EVENLY / len(order))
+        # Both are hedged, so that no problem is forgotten.
+        needs = (weights + _EVENLY / len(order)) * (noise + noise.mean() + 1e-30) / np.sqrt(costs)
+        expected = self.batch * needs[order] / needs.sum()
         places = np.searchsorted(expected.cumsum()[:-1], np.arange(self.batch) + uniform, side="right")
         return order[places], expected[places]
 
 
 @eqx.filter_jit
-def _worst_case(emphasis: RiskMeasure, losses: Array) -> Array:
+def _worst_case(emphasis: RiskMeasure, losses: Any) -> Array:
     risk = jax.tree.map(lambda field: jnp.asarray(field)[..., None], emphasis)
     return worst_case(risk, losses[:, None], jnp.full_like(losses, 1 / len(losses))[:, None])[1][:, 0]
 

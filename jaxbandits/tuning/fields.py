@@ -103,7 +103,7 @@ def count(values: Values) -> int:
 
 
 def shrinkage(values: Values) -> float:
-    """A factor on steps and perturbations, which keeps their length moderate among many numbers."""
+    """A factor on perturbations, which keeps their length moderate among many numbers."""
     return min(1.0, math.sqrt(16 / count(values)))
 
 

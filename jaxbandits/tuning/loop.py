@@ -23,7 +23,7 @@ from jaxbandits.runtime.parts import Part, Report, Work
 from jaxbandits.tuning.constraints import Constraint, total_violation, verdict
 from jaxbandits.tuning.descent import Descent, Position
 from jaxbandits.tuning.family import Family, problems_of
-from jaxbandits.tuning.fields import Fields, Values, leaves_by_name, shrinkage, with_values
+from jaxbandits.tuning.fields import Fields, Values, count, leaves_by_name, with_values
 from jaxbandits.tuning.losses import Goal, Losses
 from jaxbandits.tuning.objective import Estimator, Objective
 from jaxbandits.tuning.optimizer import default_optimizer
@@ -115,7 +115,7 @@ def tuning_work(
     episodes = check_count("evaluation_repetitions", episodes)
     if rivals is not None:
         check_labelled(rivals, "rivals")
-        emphasis = MeanAVaR(0.5, 0.9) if emphasis is None else emphasis
+        emphasis = MeanAVaR(0.5, 0.9) if emphasis is None else emphasis  # type: ignore[arg-type]
     if not isinstance(emphasis, RiskMeasure | None):
         raise ValueError(f"emphasis must be a risk measure, such as MeanAVaR(0.5, 0.9), got {emphasis!r}")
 
@@ -133,7 +133,7 @@ def tuning_work(
         scorer.work(entrant, episodes, seed)  # so that it is refused now, and not at the end
     chosen = Fields.of(policy, fields)
     descent = Descent(
-        optimizer or default_optimizer(steps, shrinkage(chosen.free(policy))),
+        optimizer or default_optimizer(steps, count(chosen.free(policy))),
         chosen,
         policy,
         family,
@@ -144,7 +144,7 @@ def tuning_work(
         _margin(episodes, steps * batch * repetitions),
     )
 
-    settings = {"problems": problems, "policy": policy, "steps": steps, "batch": batch}
+    settings: dict[str, Any] = {"problems": problems, "policy": policy, "steps": steps, "batch": batch}
     settings |= {"repetitions": repetitions, "evaluation_repetitions": episodes, "seed": seed} | options
     settings |= {"objective": objective, "rivals": rivals, "emphasis": emphasis}
     settings["loss"] = scorer.losses[0].each[0].label + " over the best rival" * (rivals is not None)

@@ -1,21 +1,22 @@
 """The default optimiser."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.flatten_util import ravel_pytree
 
-_RATE = 0.1
-_EVIDENCE = 1.5  # standard deviations of a random walk, within which a coordinate stays at its start
+_RATE = 0.15
+_NUMBERS, _STEPS = 64, 100  # beyond these the rate shrinks, so that noise takes a descent no further
 
 
 @functools.lru_cache(maxsize=32)  # the same object each time, so that its update compiles once
-def default_optimizer(steps: int, scale: float) -> optax.GradientTransformation:
+def default_optimizer(steps: int, numbers: int) -> optax.GradientTransformation:
     """Adam with a rate that decays to 0, less its random walk."""
+    scale = math.sqrt(min(1, _NUMBERS / numbers) * min(1, _STEPS / steps))
     rate = optax.cosine_decay_schedule(_RATE * scale, steps)
     return optax.chain(optax.adam(rate, b1=0.8, b2=0.95, eps=1e-12), _without_drift(rate))
 
@@ -29,14 +30,11 @@ class _Walk(NamedTuple):
 def _without_drift(rate: optax.Schedule) -> optax.GradientTransformation:
     """Adam moves a coordinate by about `rate` at each step, even if its gradient is only noise.
 
-    So keep none of a distance that noise would explain, and nearly all of a much larger one.
+    So keep none of a distance within that walk's standard deviation, and nearly all of a much larger one.
     """
 
     def kept(walk: _Walk) -> Any:
-        noise = _EVIDENCE**2 * walk.variance
-        if _EVIDENCE < 0:
-            square = (ravel_pytree(walk.distance)[0] ** 2).mean()
-            return jax.tree.map(lambda x: x - x * noise / jnp.maximum(square, noise + 1e-30), walk.distance)
+        noise = walk.variance
         return jax.tree.map(lambda x: x - x * noise / jnp.maximum(x * x, noise + 1e-30), walk.distance)
 
     def init(free: Any) -> _Walk:

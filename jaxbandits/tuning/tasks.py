@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -66,7 +66,9 @@ class Tasks:
         self._programs = [programs.setdefault(packed.program, len(programs)) for packed in self._packed]
         self._compiled: set[int] = set()
 
-    def measure(self, pool: Workers, problems: Sequence[int], point: np.ndarray, widths: np.ndarray, step: int) -> Measured:
+    def measure(
+        self, pool: Workers, problems: np.ndarray, point: np.ndarray, widths: np.ndarray, step: int
+    ) -> Measured:
         """At `point`, the flat coordinates, on fresh episodes of each of `problems`."""
         tasks, program = np.repeat(problems, self.each), _program_for(current_backend())
 
@@ -89,8 +91,8 @@ def key_of(key: Array, step: Any, task: Any) -> Array:
     return jax.random.fold_in(jax.random.fold_in(key, step), task)
 
 
-def _find(packed: Packed, point: Array, widths: Array, place: Array) -> _Found:
-    objective, policy, fields, key = packed.unpack()  # type: ignore[misc]
+def _find(packed: Any, point: Array, widths: Array, place: Array) -> _Found:
+    objective, policy, fields, key = packed.unpack()
     free, key = ravel_pytree(fields.free(policy))[1](point), key_of(key, *place)
     values, gradient, estimator, probes = objective.estimate(policy, fields, free, key, widths)
     if len(values) > 1:

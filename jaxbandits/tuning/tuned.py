@@ -135,7 +135,8 @@ class Tuned(files.Saved):
         parts: dict[str, Any] = {name: Estimate(*tree[name]) for name in _SCORES}
         parts |= {"policy": rebuild(tree["policy"], _built_in), "history": History(**tree["history"])}
         verdicts = [Verdict(words, Estimate(*x), holds) for words, x, holds in tree.get("constraints", [])]
-        return cls(**tree | parts | {"constraints": verdicts})
+        parts["constraints"] = verdicts
+        return cls(**tree | parts)
 
 
 def plain(score: Estimate) -> list:

@@ -14,9 +14,11 @@ _NARROWEST = 0.03
 
 
 def narrowed(widths: np.ndarray, probes: Probes, weights: np.ndarray) -> np.ndarray:
-    """`widths`, up to 1, after a step. `probes` have first axes of problems and pairs; `weights`, of problems."""
+    """`widths` after a step. `probes` have first axes of problems and pairs, and `weights` of problems."""
     sizes = np.abs(weights[:, None] * probes.differences[..., 0]).ravel()
     moves = np.abs(probes.directions).reshape(len(sizes), -1)
     sizes, moves = sizes - sizes.mean(), moves - moves.mean(axis=0)
     evidence = sizes @ moves / (np.sqrt((sizes**2).mean() * (moves**2).sum(axis=0)) + 1e-30)
-    return np.clip(widths ** (1 - _RECOVERY) * np.exp(-_NARROWING * evidence), _NARROWEST, 1).astype(np.float32)
+    return np.clip(widths ** (1 - _RECOVERY) * np.exp(-_NARROWING * evidence), _NARROWEST, 1).astype(
+        np.float32
+    )
