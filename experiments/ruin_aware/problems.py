@@ -36,13 +36,16 @@ def with_budget_and_horizon(generator, p):
 
 
 def training(count=600, seed=0):
-    """What the defaults were fitted to. Nine numbers of arms stand for all, since each compiles anew."""
+    """What the defaults were fitted to, with weights. Nine numbers of arms stand for all: each compiles anew."""
     generator = np.random.default_rng(seed)
     kinds = [irregular] * 7 + [near_even] * 2 + [among_hopeless]
     counts = 2, 3, 4, 6, 10, 15, 24, 36, 48
-    drawn = [kinds[i % len(kinds)](generator, counts[i % len(counts)]) for i in range(count)]
-    paper = jb.envs.Gambler(np.linspace(0.45, 0.55, 10), 10), 5000
-    return [with_budget_and_horizon(generator, p) for p in drawn] + [paper] * (count // 20)
+    drawn = [(kinds[i % 10], kinds[i % 10](generator, counts[i % 9])) for i in range(count)]
+    # The extreme kind would otherwise fill the tail. The paper's problem is never in it, so it needs a large
+    # weight to count.
+    paper = jb.envs.Gambler(np.linspace(0.45, 0.55, 10), 10), 5000, count
+    weights = {irregular: 1, near_even: 1, among_hopeless: 0.3}
+    return [*((*with_budget_and_horizon(generator, p), weights[kind]) for kind, p in drawn), paper]
 
 
 def held_out():

@@ -85,11 +85,10 @@ class Sample(NamedTuple):
         return _mean_with_skew(differences, Reach(ours.low - theirs.high, ours.high - theirs.low, down, up))
 
 
-def averaged(samples: list[Sample], weights: np.ndarray | None = None) -> Sample:
+def averaged(samples: list[Sample], weights: np.ndarray) -> Sample:
     """Each episode's mean over several samples, by `weights` that sum to 1. Rates keep their bounds."""
     if len(samples) == 1:
         return samples[0]
-    weights = np.full(len(samples), 1 / len(samples)) if weights is None else weights
     counted = [(weight, each) for weight, each in zip(weights, samples, strict=True) if weight > 0]
     reaches = np.array([weight * np.array(each.bounded, float) for weight, each in counted])
     values = np.sum([weight * each.values.astype(float) for weight, each in counted], axis=0)

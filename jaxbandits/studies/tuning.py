@@ -38,22 +38,18 @@ def _constraint(table: Any, info: pydantic.ValidationInfo) -> Constraint:
     return Constraint(**dict(_ConstraintTable.model_validate(table, context=info.context)))
 
 
-def _problems(name: Any, info: pydantic.ValidationInfo) -> list[tuple[Environment, int]]:
+def _problems(name: Any, info: pydantic.ValidationInfo) -> list[tuple]:
     """Those that a user's function returns."""
-    if (
-        not isinstance(name, str)
-        or ":" not in name
-        or not callable(make := own_code.find(name, info.context))
-    ):
+    make = own_code.find(name, info.context) if isinstance(name, str) and ":" in name else None
+    if not callable(make):
         raise ValueError(f"must name a function of no arguments, as FILE.py:FUNCTION, got {name!r}")
+    wanted = f"{name} must return pairs of an environment and a horizon, or triples with a weight"
     try:
-        problems = [(env, horizon) for env, horizon in make()]
+        problems = [tuple(problem) for problem in make()]
     except Exception as error:
-        raise ValueError(f"{name} must return pairs of an environment and a horizon: {error!r}") from error
-    if not problems or not all(isinstance(env, Environment) for env, _ in problems):
-        raise ValueError(
-            f"{name} must return pairs of an environment and a horizon, got {reprlib.repr(problems)}"
-        )
+        raise ValueError(f"{wanted}: {error!r}") from error
+    if {len(x) for x in problems} not in ({2}, {3}) or not all(isinstance(x[0], Environment) for x in problems):
+        raise ValueError(f"{wanted}, got {reprlib.repr(problems)}")
     return problems
 
 
@@ -67,6 +63,7 @@ class TuningStudy(Study):
 
     env: Annotated[list[EnvTable], listed] | None = None
     horizon: Annotated[list[Count], listed] | None = None
+    weights: Annotated[list[Number], listed] | None = None
     problems: Annotated[Any, pydantic.PlainValidator(_problems)] = None
     policy: PolicyTable
     objective: Annotated[Any, pydantic.PlainValidator(_objective)] = None
@@ -86,8 +83,8 @@ class TuningStudy(Study):
 
     @pydantic.model_validator(mode="after")
     def _has_problems(self) -> Self:
-        given = [key for key in ("env", "horizon", "problems") if getattr(self, key) is not None]
-        if given not in (["env", "horizon"], ["problems"]):
+        given = [key for key in ("env", "horizon", "weights", "problems") if getattr(self, key) is not None]
+        if given not in (["env", "horizon"], ["env", "horizon", "weights"], ["problems"]):
             raise ValueError(f"give env and horizon, or else problems; got {' and '.join(given) or 'none'}")
         return self
 
@@ -115,7 +112,8 @@ class TuningStudy(Study):
         }
         del options["progress"]
         if self.problems:
-            options["env"], options["horizon"] = zip(*options.pop("problems"), strict=True)
+            columns = zip(*options.pop("problems"), strict=True)
+            options |= dict(zip(("env", "horizon", "weights"), columns, strict=False))
         if self.learning_rate:
             options["optimizer"] = getattr(optax, self.optimizer or "adam")(options.pop("learning_rate"))
         elif self.optimizer:

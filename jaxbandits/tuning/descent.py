@@ -95,8 +95,8 @@ class Descent:
         slopes, found, probes, estimator = self.tasks.measure(pool, drawn, point, at.widths, step)
         _check_finite(self.policy, step, values, found, slopes)
 
-        # Each problem's share in each figure. Constraints are on plain means.
-        shares = np.full(recent.sums.shape, 1 / len(weights))
+        # Each problem's share in each figure. Constraints ignore the emphasis.
+        shares = np.repeat(self.family.shares[:, None], recent.sums.shape[1], axis=1)
         shares[:, 0] = weights
         counted = shares[drawn] / expected[:, None]
         loss = np.asarray(counted[:, 0] @ found[:, 0], np.float32)
@@ -117,7 +117,7 @@ class Descent:
             recent=recent.after(drawn, found, memory),
             noise=noise.after(drawn, np.linalg.norm(slopes[:, :1], axis=-1), memory),
             multipliers=multipliers,
-            widths=narrowed(at.widths, probes, counted[:, 0]) if probes else at.widths,
+            widths=narrowed(at.widths, probes, noise.means[drawn, 0], self.steps) if probes else at.widths,
         )
         return after, means[0], values
 

@@ -16,7 +16,7 @@ from jaxbandits.risk.base import worst_case
 
 Problem = tuple[Environment, int]  # with its horizon
 
-_EVENLY = 0.25
+_HEDGE = 0.25
 _ARMS_A_ROUND = 8  # a round's fixed work, in arms scored
 
 
@@ -30,18 +30,26 @@ def problems_of(env: Any, horizon: Any) -> list[Problem]:
     ]
 
 
+def shares_of(weights: Any, count: int) -> np.ndarray:
+    found = np.ones(count) if weights is None else Range(0, open_low=True, ndim=(1,)).check("weights", weights)
+    if len(found) != count:
+        raise ValueError(f"got {len(found)} weights for {count} problems")
+    return found / found.sum(dtype=float)
+
+
 class Family(NamedTuple):
     """Its loss is the mean of the problems' losses, or their risk under `emphasis`."""
 
     problems: list[Problem]
+    shares: np.ndarray  # [problems], positive, with a sum of 1
     emphasis: RiskMeasure | None
     batch: int  # problems in a step
 
     def weights(self, losses: np.ndarray) -> np.ndarray:
         """Those under which the family's loss is the mean of `losses`; they are also its gradient in them."""
         if self.emphasis is None:
-            return np.full(len(losses), 1 / len(losses))
-        weights = np.array(_worst_case(self.emphasis, losses.astype(np.float32)), np.float64)
+            return self.shares
+        weights = np.array(_worst_case(self.emphasis, np.float32([losses, self.shares])), np.float64)
         return weights / weights.sum()
 
     def draw(self, weights: np.ndarray, noise: np.ndarray, uniform: float) -> tuple[np.ndarray, np.ndarray]:
@@ -56,16 +64,16 @@ class Family(NamedTuple):
         if self.batch >= len(order):
             return order, np.ones(len(order))
         # Both are hedged, so that no problem is forgotten.
-        needs = (weights + _EVENLY / len(order)) * (noise + noise.mean() + 1e-30) / np.sqrt(costs)
+        needs = (weights + _HEDGE * self.shares) * (noise + noise.mean() + 1e-30) / np.sqrt(costs)
         expected = self.batch * needs[order] / needs.sum()
         places = np.searchsorted(expected.cumsum()[:-1], np.arange(self.batch) + uniform, side="right")
         return order[places], expected[places]
 
 
 @eqx.filter_jit
-def _worst_case(emphasis: RiskMeasure, losses: Any) -> Array:
+def _worst_case(emphasis: RiskMeasure, losses_and_shares: Any) -> Array:
     risk = jax.tree.map(lambda field: jnp.asarray(field)[..., None], emphasis)
-    return worst_case(risk, losses[:, None], jnp.full_like(losses, 1 / len(losses))[:, None])[1][:, 0]
+    return worst_case(risk, *losses_and_shares[..., None])[1][:, 0]
 
 
 class Recent(NamedTuple):

@@ -22,7 +22,7 @@ from jaxbandits.runs.simulation import check_labelled
 from jaxbandits.runtime.parts import Part, Report, Work
 from jaxbandits.tuning.constraints import Constraint, total_violation, verdict
 from jaxbandits.tuning.descent import Descent, Position
-from jaxbandits.tuning.family import Family, problems_of
+from jaxbandits.tuning.family import Family, problems_of, shares_of
 from jaxbandits.tuning.fields import Fields, Values, count, leaves_by_name, with_values
 from jaxbandits.tuning.losses import Goal, Losses
 from jaxbandits.tuning.objective import Estimator, Objective
@@ -39,6 +39,7 @@ def tune(
     policy: Policy,
     *,
     horizon: int | Sequence[int],
+    weights: Sequence[float] | None = None,
     objective: Goal = "regret",
     constraints: Constraint | Sequence[Constraint] = (),
     rivals: Mapping[str, Policy] | None = None,
@@ -63,6 +64,7 @@ def tune(
     Args:
         env, horizon: a problem, or lists of any number of them. Those with equally many arms, of one class,
             share their compiled programs.
+        weights: how much each problem counts, as positive numbers; by default, equally.
         policy: where the descent starts.
         objective, estimator, smoothing: as in `Objective`.
         constraints: bounds on other metrics, such as `Constraint("survival", at_least=0.9)`.
@@ -93,6 +95,7 @@ def tuning_work(
     env: Any,
     policy: Policy,
     horizon: Any,
+    weights: Any,
     objective: Goal,
     constraints: Any,
     rivals: Any,
@@ -127,7 +130,8 @@ def tuning_work(
         each = [Objective(env, objective=goal, **sizes, **options).for_policy(policy, key) for goal in goals]
         return eqx.tree_at(lambda one: one.loss, each[0], Losses(tuple(one.loss for one in each)))
 
-    objectives, family = [objective_on(*problem) for problem in problems], Family(problems, emphasis, batch)
+    family = Family(problems, shares_of(weights, len(problems)), emphasis, batch)
+    objectives = [objective_on(*problem) for problem in problems]
     scorer = Scorer(family, [each.loss for each in objectives])  # type: ignore[misc]
     for entrant in (policy, *(rivals or {}).values()):
         scorer.work(entrant, episodes, seed)  # so that it is refused now, and not at the end
@@ -146,7 +150,7 @@ def tuning_work(
 
     settings: dict[str, Any] = {"problems": problems, "policy": policy, "steps": steps, "batch": batch}
     settings |= {"repetitions": repetitions, "evaluation_repetitions": episodes, "seed": seed} | options
-    settings |= {"objective": objective, "rivals": rivals, "emphasis": emphasis}
+    settings |= {"objective": objective, "rivals": rivals, "emphasis": emphasis, "weights": weights}
     settings["loss"] = scorer.losses[0].each[0].label + " over the best rival" * (rivals is not None)
     settings["loss"] += "" if emphasis is None else f", by {label_of(emphasis)}"
     cost = -(-episodes * len(problems) // (repetitions * batch))

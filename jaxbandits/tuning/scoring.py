@@ -55,7 +55,7 @@ class Scorer(NamedTuple):
         if rivals is not None:
             ours = [_less(each, theirs[0]) for each, theirs in zip(ours, rivals, strict=True)]
         weights = self.family.weights(np.array([each.values.mean() for each in ours]))
-        return Standing(averaged(ours, weights), list(map(averaged, constraints)))
+        return Standing(averaged(ours, weights), [averaged(each, self.family.shares) for each in constraints])
 
 
 def mean_losses(scores: Scores) -> np.ndarray:
