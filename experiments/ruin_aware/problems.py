@@ -43,7 +43,7 @@ def training(count=600, seed=0):
     drawn = [(kinds[i % 10], kinds[i % 10](generator, counts[i % 9])) for i in range(count)]
     # The extreme kind would otherwise fill the tail. The paper's problem is never in it, so it needs a large
     # weight to count.
-    paper = jb.envs.Gambler(np.linspace(0.45, 0.55, 10), 10), 5000, count
+    paper = jb.envs.Gambler(np.linspace(0.45, 0.55, 10), 10), 5000, 2 * count
     weights = {irregular: 1, near_even: 1, among_hopeless: 0.3}
     return [*((*with_budget_and_horizon(generator, p), weights[kind]) for kind, p in drawn), paper]
 
