@@ -56,7 +56,10 @@ def test_hundreds_of_problems_compile_no_more_than_two(compilations):
 def test_draws_are_unbiased_and_forget_no_problem():
     generator = np.random.default_rng(0)
     problems = [(jb.envs.Bernoulli([0.5]), horizon) for horizon in generator.integers(1, 100, 30)]
-    family, losses = Family(problems, np.full(30, 1 / 30), jb.risk.MeanAVaR(0, 0.9), 4), generator.normal(size=30)
+    family, losses = (
+        Family(problems, np.full(30, 1 / 30), jb.risk.MeanAVaR(0, 0.9), 4),
+        generator.normal(size=30),
+    )
     weights, counted, seen = family.weights(losses), np.zeros(30), set()
     assert weights @ losses == pytest.approx(np.sort(losses)[-3:].mean())
     for uniform in (np.arange(2000) + 0.5) / 2000:

@@ -48,7 +48,9 @@ def _problems(name: Any, info: pydantic.ValidationInfo) -> list[tuple]:
         problems = [tuple(problem) for problem in make()]
     except Exception as error:
         raise ValueError(f"{wanted}: {error!r}") from error
-    if {len(x) for x in problems} not in ({2}, {3}) or not all(isinstance(x[0], Environment) for x in problems):
+    if {len(x) for x in problems} not in ({2}, {3}) or not all(
+        isinstance(x[0], Environment) for x in problems
+    ):
         raise ValueError(f"{wanted}, got {reprlib.repr(problems)}")
     return problems
 

@@ -122,7 +122,8 @@ class Multipliers(NamedTuple):
         # Noise cancels in the sum. The floor is for a sum that passes through 0.
         lengths = np.maximum(np.linalg.norm(sums, axis=1), noisy / 4 + 1e-30) / count
         errors = np.clip(violations / (_REACH * lengths[1:]), -1, 1)
-        weights = np.append(1, np.maximum(self.values + _PUSH * errors, 0))
+        # Far beyond a bound the loss has no say, or it could outweigh a constraint's faint gradient.
+        weights = np.append(1 - max(errors.max(), 0), np.maximum(self.values + _PUSH * errors, 0))
         # Far from a bound the multiplier learns nothing, or it would overshoot on coming back.
         values = np.clip(self.values + _GAIN * errors * (abs(errors) < 1), 0, _PUSH)
         steered = weights @ (gradients / lengths[:, None]) / weights.sum()

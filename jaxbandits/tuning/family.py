@@ -31,7 +31,9 @@ def problems_of(env: Any, horizon: Any) -> list[Problem]:
 
 
 def shares_of(weights: Any, count: int) -> np.ndarray:
-    found = np.ones(count) if weights is None else Range(0, open_low=True, ndim=(1,)).check("weights", weights)
+    found = (
+        np.ones(count) if weights is None else Range(0, open_low=True, ndim=(1,)).check("weights", weights)
+    )
     if len(found) != count:
         raise ValueError(f"got {len(found)} weights for {count} problems")
     return found / found.sum(dtype=float)

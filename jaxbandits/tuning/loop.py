@@ -171,8 +171,11 @@ def _listed(constraints: Any) -> list[Constraint]:
 
 
 def _margin(scored: int, played: int) -> float:
-    """Half the score's interval, and twice the error of the score and of the descent's last quarter."""
-    return 2 / math.sqrt(scored) + 2 * math.sqrt(1 / scored + 4 / played)
+    """Half the score's interval, and three standard errors of the score and of where the descent ends.
+
+    Only about the last sixteenth of the episodes that it `played` settle that.
+    """
+    return 2 / math.sqrt(scored) + 3 * math.sqrt(1 / scored + 16 / played)
 
 
 @dataclasses.dataclass(frozen=True)

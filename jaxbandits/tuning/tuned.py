@@ -1,6 +1,7 @@
 """What tuning returns."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ class Tuned(files.Saved):
         description: the class name and all fields of `policy`. None in files of version 0.1.0.
         constraints: for each `Constraint`, a `Verdict` with its `estimate` and whether it `holds`.
         problems: [problems] by name: each one's mean loss "before" and "after", and with rivals the label
-            of the "best_rival" and its loss, "rival". Empty in files of versions before 0.3.0.
+            of the "best_rival" and its loss, "rival". Empty in files of version 0.1.0.
     """
 
     kind = "tuning"
@@ -94,7 +95,11 @@ class Tuned(files.Saved):
         """The scores, and the fields that are single numbers."""
         numbers = [name for name, value in self.values.items() if not value.ndim]
         first = {name: self.settings["start"][name] for name in numbers}
-        last = first if self.kept_start else {name: float(self.values[name]) for name in numbers}
+        ends = {name: float(self.values[name]) for name in numbers}
+        # A field that did not move has still been rounded, on the way to its coordinate and back.
+        last = {
+            name: first[name] if math.isclose(x, first[name], rel_tol=1e-6) else x for name, x in ends.items()
+        }
         fields = first, last, {name: last[name] - first[name] for name in numbers}
         rows = [
             {"policy": score, "loss": getattr(self, score)} | values
