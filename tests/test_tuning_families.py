@@ -83,6 +83,20 @@ def test_the_worst_excess_is_balanced_where_the_mean_would_sacrifice_a_problem(b
     assert jb.tune(envs, Mixing(), emphasis=jb.risk.Expectation(), **options).policy.share < 0.05
 
 
+class Worst(jb.risk.RiskMeasure):
+    def measure(self, costs, probabilities):
+        return costs.max()
+
+
+def test_weights_and_a_users_own_emphasis():
+    envs = [jb.envs.Bernoulli([0.9, 0.7]), jb.envs.Bernoulli([0.0, 0.6])]
+    options = {"horizon": 10, "objective": "budget"} | SIZES
+    weighted = jb.tune(envs, Mixing(0.5), weights=[9, 1], **options)
+    assert weighted.policy.share < 0.05
+    assert weighted.before.value == pytest.approx(-(0.9 * 8 + 0.1 * 3), abs=0.2)
+    assert jb.tune(envs, Mixing(0.5), weights=[9, 1], emphasis=Worst(), **options).policy.share > 0.95
+
+
 def exact_survival_and_budget(share, budget=3, horizon=30):
     """Arm 0 pays nothing, and arm 1 is a gamble at 0.6."""
     chances = np.eye(budget + horizon + 1)[budget]
@@ -242,6 +256,8 @@ def test_a_study_with_all_three_resumes_to_the_same_end(tmp_path, monkeypatch, c
         (lambda: {"rivals": [policies.UCB1()]}, "rivals must be a dictionary"),
         (lambda: {"rivals": {"far": policies.FixedArm(7)}}, "7"),
         (lambda: {"emphasis": 0.9}, "emphasis must be a risk measure"),
+        (lambda: {"weights": [1, 2]}, "2 weights for 1 problems"),
+        (lambda: {"weights": [0]}, "weights.* above 0"),
         (lambda: {"batch": 0}, "batch .* got 0"),
     ],
 )

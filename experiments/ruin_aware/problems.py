@@ -36,7 +36,7 @@ def with_budget_and_horizon(generator, p):
 
 
 def training(count=600, seed=0):
-    """What the defaults were fitted to, with weights. Nine numbers of arms stand for all: each compiles anew."""
+    """What the defaults were fitted to, with weights. Each number of arms compiles, so there are few."""
     generator = np.random.default_rng(seed)
     kinds = [irregular] * 7 + [near_even] * 2 + [among_hopeless]
     counts = 2, 3, 4, 6, 10, 15, 24, 36, 48

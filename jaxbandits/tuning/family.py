@@ -10,13 +10,14 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.ranges import Range
+from jaxbandits.core.tracing import holds_users_code
 from jaxbandits.envs import Environment
 from jaxbandits.risk import RiskMeasure
 from jaxbandits.risk.base import worst_case
 
 Problem = tuple[Environment, int]  # with its horizon
 
-_HEDGE = 0.25
+_HEDGE = 0.25  # of its share, added to a problem's weight for the draw
 _ARMS_A_ROUND = 8  # a round's fixed work, in arms scored
 
 
@@ -51,7 +52,9 @@ class Family(NamedTuple):
         """Those under which the family's loss is the mean of `losses`; they are also its gradient in them."""
         if self.emphasis is None:
             return self.shares
-        weights = np.array(_worst_case(self.emphasis, np.float32([losses, self.shares])), np.float64)
+        # A compiled program would overlook an edit to users' code.
+        find = _worst_case if holds_users_code(self.emphasis) else _compiled_worst_case
+        weights = np.array(find(self.emphasis, np.array([losses, self.shares], np.float32)), np.float64)
         return weights / weights.sum()
 
     def draw(self, weights: np.ndarray, noise: np.ndarray, uniform: float) -> tuple[np.ndarray, np.ndarray]:
@@ -72,10 +75,12 @@ class Family(NamedTuple):
         return order[places], expected[places]
 
 
-@eqx.filter_jit
 def _worst_case(emphasis: RiskMeasure, losses_and_shares: Any) -> Array:
     risk = jax.tree.map(lambda field: jnp.asarray(field)[..., None], emphasis)
-    return worst_case(risk, *losses_and_shares[..., None])[1][:, 0]
+    return worst_case(risk, *jnp.asarray(losses_and_shares)[..., None])[1][:, 0]
+
+
+_compiled_worst_case = eqx.filter_jit(_worst_case)
 
 
 class Recent(NamedTuple):
