@@ -49,27 +49,27 @@ class RuinAware(IndexPolicy):
         reach, budget_power: the factor and the power of the budget in R.
     """
 
-    # Three scenarios have arms far apart, three have them nearer together, and two have them close to 1/2.
+    # From experiments/ruin_aware/defaults.toml. Round numbers are those that the fit left at their start.
     scenario_mean: Array = parameter(
-        (0.14, 0.392, 0.759, 0.371, 0.552, 0.643, 0.497, 0.513),
+        (0.15, 0.588, 0.7, 0.334, 0.584, 0.558, 0.347, 0.494),
         low=0,
         high=1,
         open_low=True,
         open_high=True,
         ndim=(1,),
     )
-    scenario_strength: Array = _positive((4.4, 7.6, 7.8, 110, 25, 37, 340, 520), ndim=(1,))
-    scenario_odds: Array = _positive((0.017, 0.029, 0.02, 0.49, 2.2, 7.8, 0.15, 0.4), ndim=(1,))
-    scenario_tilt: Array = parameter((-0.11, -0.12, -0.41, -1.02, 0.69, -0.27, -0.6, -0.89), ndim=(1,))
-    strength: Array = _positive((5.1, 34, 4.2, 1600, 7.9, 5.2, 5000, 190), ndim=(0, 1))
-    patience: Array = _positive((0.0097, 0.035, 0.14, 29, 0.0045, 0.045, 26, 0.058), ndim=(0, 1))
-    lean: Array = parameter((-0.14, 0.53, 0.74, 1.01, 0.41, 1.23, 0.13, 0.68), ndim=(0, 1))
-    caution: Array = parameter((0.55, 0.43, 0.07, 0.2, 0.41, 0.81, 0.12, 0.08), ndim=(0, 1))
-    lean_growth: Array = parameter(0.13)
-    caution_growth: Array = parameter(0.08)
-    bonus: Array = parameter(0.352, low=0)
-    reach: Array = _positive(1.21)
-    budget_power: Array = parameter(1.71)
+    scenario_strength: Array = _positive((1.68, 6.6, 38.2, 16, 30, 58.8, 300, 300), ndim=(1,))
+    scenario_odds: Array = _positive((2.8, 3.35, 6.68, 1, 1, 1.98, 1, 1), ndim=(1,))
+    scenario_tilt: Array = parameter((0, 5.93, 0, 0, -1.5, 0, -0.0822, -0.873), ndim=(1,))
+    strength: Array = _positive((2, 1.3, 0.186, 57.1, 8.89, 14.6, 300, 578), ndim=(0, 1))
+    patience: Array = _positive((0.02, 0.02, 0.02, 0.0231, 0.1, 0.1, 2, 1.23), ndim=(0, 1))
+    lean: Array = parameter((-0.0603, 0.327, 1.74, -0.348, 1.34, 0.5, 0.5, 0.5), ndim=(0, 1))
+    caution: Array = parameter((0.62, 0.967, 0.3, 0.3, 1.76, 0.3, 0.3, 0.0988), ndim=(0, 1))
+    lean_growth: Array = parameter(0.132)
+    caution_growth: Array = parameter(0.0)
+    bonus: Array = parameter(0.253, low=0)
+    reach: Array = _positive(4.53)
+    budget_power: Array = parameter(2.0)
 
     unpulled_first = False
     needs_budget = needs_unit_stakes = True

@@ -98,7 +98,10 @@ class Tuned(files.Saved):
         ends = {name: float(self.values[name]) for name in numbers}
         # A field that did not move has still been rounded, on the way to its coordinate and back.
         last = {
-            name: first[name] if math.isclose(x, first[name], rel_tol=1e-6) else x for name, x in ends.items()
+            name: first[name]
+            if math.isclose(x, first[name], rel_tol=1e-5, abs_tol=1e-7 * (first[name] == 0))
+            else x
+            for name, x in ends.items()
         }
         fields = first, last, {name: last[name] - first[name] for name in numbers}
         rows = [
