@@ -1,7 +1,9 @@
-"""Ruin-aware policies on the paper's problem, and against the Bayes optimum on two arms.
+"""Ruin-aware policies on the paper's problem, against the Bayes optimum on two arms, and on two hard cases.
 
 python experiments/ruin_aware/rivals.py
 """
+
+import numpy as np
 
 import jaxbandits as jb
 from jaxbandits import policies
@@ -18,6 +20,10 @@ RIVALS = {
     "EmpiricalMeans": policies.EmpiricalMeans(),
     "Thompson": policies.Thompson(),
 }
+HARD = {
+    "One arm that barely wins, among hopeless ones": (jb.envs.Gambler([0.01, 0.02, 0.1, 0.55], 10), 3000),
+    "Many arms spread widely": (jb.envs.Gambler(np.linspace(0.02, 0.98, 40), 30), 300),
+}
 
 if __name__ == "__main__":
     paper = jb.compare(jb.studies.read("gambler").env, RIVALS, horizon=5000, repetitions=20_000)
@@ -30,6 +36,13 @@ if __name__ == "__main__":
     print(jb.Table(rows).to_markdown())
     for objective in ("survival", "budget"):
         print(f"Bayes-optimal {objective}: {policies.BayesOptimal(objective).value(3, 100):.4f}")
-    pair = {label: RIVALS[label] for label in ("RuinAware", "EmpiricalMeans")}
-    hard = jb.compare(jb.envs.Gambler([0.01, 0.02, 0.1, 0.55], 10), pair, horizon=3000, repetitions=8000)
-    print(f"One arm that barely wins, among hopeless ones:\n{hard.table(['relative_regret'])}")
+    many = jb.simulate(
+        jb.studies.read("gambler").env, RIVALS["RuinAware"], horizon=5000, repetitions=2 * 10**6, seed=1
+    )
+    print(f"RuinAware on the paper's problem: {many.relative_regret()}")
+    three = {label: RIVALS[label] for label in ("RuinAware", "EmpiricalMeans")} | {
+        "BayesUCB": policies.BayesUCB()
+    }
+    for name, (env, horizon) in HARD.items():
+        hard = jb.compare(env, three, horizon=horizon, repetitions=20_000)
+        print(f"{name}:\n{hard.table(['relative_regret'])}")

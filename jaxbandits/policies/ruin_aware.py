@@ -49,7 +49,7 @@ class RuinAware(IndexPolicy):
         reach, budget_power: the factor and the power of the budget in R.
     """
 
-    # From experiments/ruin_aware/defaults.toml. Round numbers are those that the fit left at their start.
+    # From experiments/ruin_aware/defaults.toml.
     scenario_mean: Array = parameter(
         (0.15, 0.588, 0.7, 0.334, 0.584, 0.558, 0.347, 0.494),
         low=0,
