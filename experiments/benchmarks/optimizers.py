@@ -7,7 +7,6 @@ Both move the same unbounded coordinates. A generation of CMA-ES shares its prob
 
 import functools
 import sys
-import time
 from pathlib import Path
 
 import cma
@@ -96,21 +95,20 @@ def by_cma(start, seed, step_size, population):
 
 def compare(methods, start, seeds):
     """Prints a row for each method. Returns where each ended with the first seed."""
-    rows, ends = [{"method": "the start", "regret": f"{score(start):.4f}"}], {}
-    for name, method in methods.items():
-        runs = []
-        for seed in seeds:
-            began = time.perf_counter()
-            end = method(start, seed)
-            seconds = time.perf_counter() - began
-            moved = ravel_pytree(FIELDS.free(end))[0] - ravel_pytree(FIELDS.free(start))[0]
-            runs.append((score(end), np.median(np.abs(moved)), seconds))
-            ends.setdefault(name, end)
-        regrets, moves, seconds = np.transpose(runs)
+    rows, ends = [], {}
+
+    def note(name, policies):
+        regrets = [score(each) for each in policies]
+        moves = [ravel_pytree(FIELDS.free(x))[0] - ravel_pytree(FIELDS.free(start))[0] for x in policies]
         rows.append(
-            {"method": name, "regret": f"{regrets.mean():.4f} ({regrets.min():.4f} to {regrets.max():.4f})"}
-            | {"median move": f"{moves.mean():.2f}", "seconds": f"{np.median(seconds):.0f}"}
+            {"method": name, "regret": np.mean(regrets), "least": min(regrets), "most": max(regrets)}
+            | {"median move": f"{np.median(np.abs(moves)):.2f}"}
         )
+        ends[name] = policies[0]
+
+    note("the start", [start])
+    for name, method in methods.items():
+        note(name, [method(start, seed) for seed in seeds])
     print(jb.Table(rows).to_markdown(), end="\n\n", flush=True)
     return ends
 
@@ -122,5 +120,5 @@ if __name__ == "__main__":
     }
     print(f"{EPISODES:,} episodes a run, from a plain start")
     ends = compare(methods, PLAIN, range(SEEDS))
-    print("Again from tune's first end, where the loss is flat")
-    compare(dict(list(methods.items())[::2]), ends["tune"], range(SEEDS, 2 * SEEDS))
+    print("Again from tune's first end, where the loss is flatter")
+    compare(dict(list(methods.items())[:2]), ends["tune"], range(SEEDS, 2 * SEEDS))
