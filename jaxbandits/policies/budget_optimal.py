@@ -64,9 +64,8 @@ class BudgetOptimal(Policy):
             array of its length.
         """
         horizons = Range(1, MAX_COUNT, whole=True, ndim=(0, 1)).check("horizon", horizon)
-        values = self._induction(env, horizons.max(), keep_choices=False).solve(np.ravel(horizons).tolist())[
-            0
-        ]
+        induction = self._induction(env, horizons.max(), keep_choices=False)
+        values, _ = induction.solve(np.ravel(horizons).tolist())
         return values if horizons.ndim else float(values[0])
 
     def _induction(self, env: Environment, horizon: Any, *, keep_choices: bool) -> Induction:

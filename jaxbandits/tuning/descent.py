@@ -92,7 +92,8 @@ class Descent:
         weights, uniform = self._weights(recent), np.random.default_rng([self.seed, step]).random()
         drawn, expected = self.family.draw(weights, noise.means[:, 0], uniform)
         point, values = jax.device_get(_read(self.fields, at.free))
-        slopes, found, probes, estimator = self.tasks.measure(pool, drawn, point, at.widths, step)
+        measured = self.tasks.measure(pool, drawn, point, at.widths, step)
+        slopes, found, probes = measured.slopes, measured.values, measured.probes
         _check_finite(self.policy, step, values, found, slopes)
 
         # Each problem's share in each figure. Constraints ignore the emphasis.
@@ -113,7 +114,7 @@ class Descent:
         after = at._replace(
             free=free,
             optimizer_state=leaves,
-            estimator=estimator,
+            estimator=measured.estimator,
             recent=recent.after(drawn, found, memory),
             noise=noise.after(drawn, np.linalg.norm(slopes[:, :1], axis=-1), memory),
             multipliers=multipliers,

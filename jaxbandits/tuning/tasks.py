@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -35,19 +35,12 @@ def tasks_for(repetitions: int, batch: int, *, pooled: bool) -> int:
     jax.tree_util.register_dataclass, data_fields=["slopes", "values", "probes"], meta_fields=["estimator"]
 )
 @dataclasses.dataclass
-class _Found:
-    slopes: Array  # [losses, numbers]
-    values: Array  # [losses], then each constraint's loss without smoothing, then its variance
-    probes: Any
-    estimator: str
+class Measured:
+    """What a task found. From `Tasks.measure`, each array has a first axis of problems."""
 
-
-class Measured(NamedTuple):
-    """The fields of `_Found` with a first axis of problems: each one's mean over its tasks."""
-
-    slopes: np.ndarray
-    values: np.ndarray
-    probes: Probes | None  # [problems, pairs, ...]
+    slopes: Any  # [losses, numbers]
+    values: Any  # [losses], then each constraint's loss without smoothing, then its variance
+    probes: Probes | None
     estimator: str
 
 
@@ -72,7 +65,7 @@ class Tasks:
         """At `point`, the flat coordinates, on fresh episodes of each of `problems`."""
         tasks, program = np.repeat(problems, self.each), _program_for(current_backend())
 
-        def run(task: int) -> _Found:
+        def run(task: int) -> Measured:
             found = program(self._packed[tasks[task]], point, widths, np.array([step, task], np.uint32))
             return jax.tree.map(np.asarray, found)
 
@@ -91,16 +84,16 @@ def key_of(key: Array, step: Any, task: Any) -> Array:
     return jax.random.fold_in(jax.random.fold_in(key, step), task)
 
 
-def _find(packed: Any, point: Array, widths: Array, place: Array) -> _Found:
+def _find(packed: Any, point: Array, widths: Array, place: Array) -> Measured:
     objective, policy, fields, key = packed.unpack()
     free, key = ravel_pytree(fields.free(policy))[1](point), key_of(key, *place)
     values, gradient, estimator, probes = objective.estimate(policy, fields, free, key, widths)
     if len(values) > 1:
         parts = objective.parts(fields.put(policy, free), key)[1:]
         values = jnp.concatenate([values, parts.mean(axis=1), parts.var(axis=1)])
-    return _Found(jax.vmap(lambda slopes: ravel_pytree(slopes)[0])(gradient), values, probes, estimator)
+    return Measured(jax.vmap(lambda slopes: ravel_pytree(slopes)[0])(gradient), values, probes, estimator)
 
 
 @functools.cache
-def _program_for(backend: Backend) -> Callable[..., _Found]:
+def _program_for(backend: Backend) -> Callable[..., Measured]:
     return jax.jit(_find, compiler_options=backend.compiler_options)
