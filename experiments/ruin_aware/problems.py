@@ -50,7 +50,7 @@ def training(count=600, seed=0):
 
 def held_out():
     """The 100 problems that judge the defaults. They must play no part in choosing them."""
-    generator = np.random.default_rng(20270104)
+    generator = np.random.default_rng(20270105)
     return [
         with_budget_and_horizon(generator, irregular(generator, round(between(generator, 1.5, 50.5))))
         for _ in range(100)
