@@ -35,15 +35,15 @@ def with_budget_and_horizon(generator, p):
     return env, round(between(generator, 100, 20_000))
 
 
-def training(count=600, seed=0):
+def training(count=1260, seed=0):
     """What the defaults were fitted to, with weights. Each number of arms compiles, so there are few."""
     generator = np.random.default_rng(seed)
-    kinds = [irregular] * 7 + [near_even] * 2 + [among_hopeless]
+    kinds = [irregular] * 18 + [near_even, among_hopeless]
     counts = 2, 3, 4, 6, 10, 15, 24, 36, 48
-    drawn = [(kinds[i % 10], kinds[i % 10](generator, counts[i % 9])) for i in range(count)]
+    drawn = [(kinds[i % 20], kinds[i % 20](generator, counts[i % 9])) for i in range(count)]
     # The extreme kind would otherwise fill the tail. The paper's problem is never in it, so it needs a large
     # weight to count.
-    paper = jb.envs.Gambler(np.linspace(0.45, 0.55, 10), 10), 5000, 2 * count
+    paper = jb.envs.Gambler(np.linspace(0.45, 0.55, 10), 10), 5000, 2 / 3 * count
     weights = {irregular: 1, near_even: 1, among_hopeless: 0.3}
     return [*((*with_budget_and_horizon(generator, p), weights[kind]) for kind, p in drawn), paper]
 
