@@ -51,25 +51,25 @@ class RuinAware(IndexPolicy):
 
     # From experiments/ruin_aware/defaults.toml.
     scenario_mean: Array = parameter(
-        (0.15, 0.588, 0.7, 0.334, 0.584, 0.558, 0.347, 0.494),
+        (0.15, 0.639, 0.579, 0.207, 0.571, 0.7, 0.305, 0.476),
         low=0,
         high=1,
         open_low=True,
         open_high=True,
         ndim=(1,),
     )
-    scenario_strength: Array = _positive((1.68, 6.6, 38.2, 16, 30, 58.8, 300, 300), ndim=(1,))
-    scenario_odds: Array = _positive((2.8, 3.35, 6.68, 1, 1, 1.98, 1, 1), ndim=(1,))
-    scenario_tilt: Array = parameter((0, 5.93, 0, 0, -1.5, 0, -0.0822, -0.873), ndim=(1,))
-    strength: Array = _positive((2, 1.3, 0.186, 57.1, 8.89, 14.6, 300, 578), ndim=(0, 1))
-    patience: Array = _positive((0.02, 0.02, 0.02, 0.0231, 0.1, 0.1, 2, 1.23), ndim=(0, 1))
-    lean: Array = parameter((-0.0603, 0.327, 1.74, -0.348, 1.34, 0.5, 0.5, 0.5), ndim=(0, 1))
-    caution: Array = parameter((0.62, 0.967, 0.3, 0.3, 1.76, 0.3, 0.3, 0.0988), ndim=(0, 1))
-    lean_growth: Array = parameter(0.132)
-    caution_growth: Array = parameter(0.0)
-    bonus: Array = parameter(0.253, low=0)
-    reach: Array = _positive(4.53)
-    budget_power: Array = parameter(2.0)
+    scenario_strength: Array = _positive((6.68, 8.35, 4, 15.7, 17.4, 30, 300, 151), ndim=(1,))
+    scenario_odds: Array = _positive((1, 2.3, 9.57, 0.456, 1, 1, 1, 0.402), ndim=(1,))
+    scenario_tilt: Array = parameter((0, -0.411, 0.999, 0, 0.794, -0.412, 0, -1.13), ndim=(1,))
+    strength: Array = _positive((2, 2, 2, 20, 8.99, 12.1, 300, 300), ndim=(0, 1))
+    patience: Array = _positive((0.02, 0.02, 0.02, 0.0393, 0.0457, 0.1, 2, 2), ndim=(0, 1))
+    lean: Array = parameter((-0.576, 1.71, 0.5, 0.5, 0.5, 1.46, 0.5, -0.141), ndim=(0, 1))
+    caution: Array = parameter((0.684, 1.32, 0.473, 0.3, 0.3, 0.3, 0.3, -0.34), ndim=(0, 1))
+    lean_growth: Array = parameter(0.117)
+    caution_growth: Array = parameter(0.0853)
+    bonus: Array = parameter(0.3, low=0)
+    reach: Array = _positive(1.1)
+    budget_power: Array = parameter(2.31)
 
     unpulled_first = False
     needs_budget = needs_unit_stakes = True
