@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from jaxbandits.cli import main
 from jaxbandits.engine import loop
 from jaxbandits.runs.sweep import sweep_work
 from jaxbandits.runtime.checkpoints import Checkpoint
+from jaxbandits.runtime.parts import Part, Work
 from jaxbandits.storage import files
 
 RUN = ["run", "../study.toml", "--quiet"]
@@ -114,6 +116,24 @@ def test_a_signal_saves_the_work_so_far(start, home, capsys, stop):
     assert main(INTO_OUT) == 0
     assert float(re.search(r"with ([\d.]+)% done", capsys.readouterr().out)[1]) > 0
     assert_same_run("out", home / "unbroken")
+
+
+def test_a_signal_that_a_worker_receives_stops_the_run():
+    """The system may hand a signal to any thread, and that wakes no other."""
+    finished = []
+
+    def compute(saved, report):
+        for step in range(1000):
+            time.sleep(0.01)
+            if step == 10:
+                signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+            report(1, None)
+        finished.append(True)
+
+    work = Work([Part("slow", 1000, compute)], "steps", lambda plan, parts, origin: list(parts))
+    with pytest.raises(KeyboardInterrupt):
+        work.run(progress=False)
+    assert not finished
 
 
 def test_a_second_run_cannot_enter_a_folder_in_use(start, home, capsys):

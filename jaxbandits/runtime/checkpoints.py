@@ -147,13 +147,12 @@ class Checkpoint(Ledger):
             self._changed = True
             raise
 
-    def save_if_due(self) -> float:
+    def save_if_due(self) -> None:
         if (began := time.monotonic()) >= self._due:
             self.save()
             now = time.monotonic()
             wanted = min(max(_LEAST_SECONDS, _SHARE_AT_RISK * (now - self._started)), _MOST_SECONDS)
             self._due = now + max(wanted, (now - began) / _SHARE_FOR_SAVING)
-        return max(0, self._due - time.monotonic())
 
     def _write(self, name: str, contents: dict[str, Any]) -> None:
         files.save_archive(self.folder / f"{name}.npz", "checkpoint", contents, overwrite=True, pack=True)

@@ -19,6 +19,8 @@ from jaxbandits.runtime.workers import Workers
 # Takes the units newly done, and a state to resume from, which must not change later. It may raise to stop.
 Report = Callable[[Any, Any], None]
 
+_SECONDS_ASLEEP = 0.05  # a signal that another thread receives is handled only once the main one wakes
+
 
 class Part(NamedTuple):
     """A resumable piece of a run, for one worker.
@@ -54,9 +56,7 @@ class Ledger:
 
     def save(self) -> None: ...
 
-    def save_if_due(self) -> float | None:
-        """Returns the seconds after which to call again."""
-        return None
+    def save_if_due(self) -> None: ...
 
     def remaining(self, parts: Sequence[Part]) -> int:
         """The units still to do."""
@@ -133,8 +133,9 @@ def computing(
         if position in ledger.earlier:
             return ledger.earlier.pop(position)
         future = futures.pop(position)  # so that a result is freed once it has been used
-        while (seconds := ledger.save_if_due()) is not None and wait([future], seconds).not_done:
-            pass
+        ledger.save_if_due()
+        while wait([future], _SECONDS_ASLEEP).not_done:
+            ledger.save_if_due()
         return future.result()
 
     with Workers(progress, workers) as pool:
