@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import signal
 import tempfile
@@ -10,6 +11,8 @@ import pytest
 matplotlib.use("Agg")
 # A shell starts background jobs with SIGINT ignored, which the processes that we interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# JAX's caches hold millions of objects, which every full collection walks through.
+gc.set_threshold(50_000)
 
 
 def pytest_configure(config):
@@ -25,6 +28,16 @@ def pytest_configure(config):
     for name, value in settings.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(scope="module")
+def unoptimised():
+    """Quicker to compile. It rounds otherwise, so no such program is left for another file's tests."""
+    jax.clear_caches()
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()
 
 
 @contextlib.contextmanager

@@ -73,6 +73,9 @@ def packed_for_gpu(env, policy):
 
 @pytest.mark.parametrize("name", gpu_examples.policy_names())
 def test_every_policy_lowers_and_gives_the_cpus_episodes(name, monkeypatch):
+    """One round a kernel, which compiles fastest. test_forms.py has several."""
+    rounds = backend.Backend.fused_rounds
+    monkeypatch.setattr(backend.Backend, "fused_rounds", lambda *sizes: min(rounds(*sizes), 1))
     monkeypatch.setattr(gpu_examples, "P", np.array([0.45, 0.55]))
     (env, policy), sizes = gpu_examples.example(name, budget=4), {"horizon": 37, "repetitions": 32}
     expected, prepared = jb.simulate(env, policy, **sizes), policy.prepare(env, 37)

@@ -9,6 +9,8 @@ import jaxbandits as jb
 from jaxbandits import markov
 from jaxbandits.risk import Expectation, MeanAVaR, MeanSemideviation
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def wearing(seed, count=3, states=10, fee=3):
     return markov.Bandit(markov.wearing_machines(count, states, seed=seed), 0.95, fee)

@@ -10,7 +10,7 @@ from jaxbandits.markov.batching import map_in_batches
 from jaxbandits.markov.fixed_points import implicit
 from jaxbandits.risk import Expectation, MeanAVaR, MeanSemideviation
 
-pytestmark = pytest.mark.usefixtures("x64")
+pytestmark = pytest.mark.usefixtures("x64", "unoptimised")
 
 
 def arm(x):

@@ -11,7 +11,7 @@ from jaxbandits import markov
 from jaxbandits.markov import Arm, Bandit, random_instances
 from jaxbandits.risk import Expectation, MeanAVaR, MeanSemideviation
 
-pytestmark = pytest.mark.usefixtures("x64")
+pytestmark = pytest.mark.usefixtures("x64", "unoptimised")
 averse = pytest.mark.parametrize(
     "risk", [lambda: MeanSemideviation(0.8), lambda: MeanAVaR(0.2, 0.7)], ids=["semi", "avar"]
 )

@@ -16,6 +16,8 @@ from jaxbandits.risk import Expectation, MeanAVaR, MeanSemideviation
 from jaxbandits.runs.switching import switching_work
 from jaxbandits.runtime import backend
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def shifted_example():
     steady = Arm.from_rewards([[0.8, 0.2], [0.6, 0.4]], [1004.8, 1004.6])

@@ -12,7 +12,7 @@ from jaxbandits import markov
 from jaxbandits.risk import EntropicVaR, Expectile, MeanAVaR, RiskMeasure, Spectral
 from jaxbandits.risk.checking import check_measure
 
-pytestmark = pytest.mark.usefixtures("x64")
+pytestmark = pytest.mark.usefixtures("x64", "unoptimised")
 ALPHAS, WEIGHTS = np.array([0, 0.5, 0.9]), np.array([0.2, 0.5, 0.3])
 
 
