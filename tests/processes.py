@@ -1,5 +1,6 @@
 """The command in real processes, and in this one. Children fork from a server that has done the imports."""
 
+import functools
 import itertools
 import multiprocessing
 import os
@@ -16,6 +17,7 @@ from jaxbandits.cli import main
 from jaxbandits.engine import loop
 from jaxbandits.runtime import checkpoints
 from jaxbandits.runtime.checkpoints import Checkpoint
+from jaxbandits.tuning import tasks
 
 STUDY = """
 horizon = 3000
@@ -77,6 +79,18 @@ def three_devices():
         return plain_join(trees)
 
     loop._joined = join
+
+
+def three_devices_for_tuning():
+    jax.config.update("jax_num_cpu_devices", 3)
+    program_for = tasks._program_for
+
+    def run(backend, *arguments):
+        found = program_for(backend)(*arguments)
+        Path(f"tuned on {found.values.device.id}").touch()
+        return found
+
+    tasks._program_for = lambda backend: functools.partial(run, backend)
 
 
 def die_at_change(number):

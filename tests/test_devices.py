@@ -119,6 +119,18 @@ def test_every_device_plays_its_share():
     assert_same_run("three", "whole")
 
 
+def test_every_device_takes_part_in_tuning():
+    Path("tuning.toml").write_text(
+        'kind = "tuning"\nhorizon = 200\nsteps = 20\nevaluation_repetitions = 500\n'
+        'env = { name = "Gambler", p = [0.45, 0.6], budget = 5 }\npolicy = { name = "UCB1" }\n'
+    )
+    process = processes.start(["run", "tuning.toml", "--out", "spread"], processes.three_devices_for_tuning)
+    assert exit_code(process) == 0, Path("log").read_text()
+    assert len(list(Path().glob("tuned on *"))) == 3
+    assert main(["run", "tuning.toml", "--out", "alone"]) == 0
+    assert_same_run("spread", "alone")
+
+
 @pytest.mark.parametrize(
     ("extra", "sources", "message"),
     [

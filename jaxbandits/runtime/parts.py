@@ -76,7 +76,7 @@ class Work(NamedTuple):
         assemble: `assemble(plan, results, origin)` joins the results. For shards it is a module-level
             function that reads nothing else, so that merging needs no user's code and no data file.
         plan: what `assemble` must know, as lists and dictionaries of arrays and JSON values.
-        workers: parts at a time, where memory allows fewer than usual.
+        workers: parts at a time, if fewer than usual. A lone worker keeps all the devices.
     """
 
     parts: Sequence[Part]

@@ -21,7 +21,9 @@ class Workers(ThreadPoolExecutor):
         self._report, self._stopping, self._own = report, threading.Event(), threading.local()
         devices = usable_devices()
         # Naming the only device would make JAX compile anew what the caller's thread has compiled.
-        turns = itertools.cycle(devices if len(devices) > 1 else [jax.config.jax_default_device])  # type: ignore[attr-defined]
+        # A lone worker is given none either, so that workers which it starts can have them all.
+        shares_out = len(devices) > 1 and self.count > 1
+        turns = itertools.cycle(devices if shares_out else [jax.config.jax_default_device])  # type: ignore[attr-defined]
         super().__init__(self.count, "jaxbandits", lambda: setattr(self._own, "device", next(turns)))
 
     def submit(self, task: Callable[..., Any], /, *arguments: Any) -> Future:  # type: ignore[override]

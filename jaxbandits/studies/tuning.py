@@ -106,7 +106,7 @@ class TuningStudy(Study):
         def compute(*arguments: Any) -> dict[str, Any]:
             return work.assemble(work.plan, iter([part.compute(*arguments)]), origin()).to_tree()
 
-        yield Work([part._replace(compute=compute)], work.unit, assemble_tuned)
+        yield work._replace(parts=[part._replace(compute=compute)], assemble=assemble_tuned)
 
     def _tuning(self) -> Work:
         options = (tune.__kwdefaults__ or {}) | {

@@ -158,7 +158,8 @@ def tuning_work(
         descent, scorer, dict(rivals or {}), episodes, max(episodes, repetitions), cost, settings
     )
     scorings = 4 + (len(rivals) + 2 if rivals else 0)
-    return Work([Part(f"{steps} steps", steps + scorings * cost, tuning.compute)], "steps", tuning.assemble)
+    part = Part(f"{steps} steps", steps + scorings * cost, tuning.compute)
+    return Work([part], "steps", tuning.assemble, workers=1)  # it starts workers of its own
 
 
 def _listed(constraints: Any) -> list[Constraint]:
