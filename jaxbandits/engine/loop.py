@@ -162,7 +162,7 @@ class Loop:
     def _look(self, progress: Progress, advanced: list[Advanced]) -> Progress:
         """Set aside the episodes that are over, if that frees a block. Otherwise read only their status."""
         job, round_, status = self.job, progress.round, _joined([each.status for each in advanced])
-        for place in np.flatnonzero((status == BAD_CHOICE) | (status == BAD_REWARD))[:1]:
+        for place in np.flatnonzero((status == BAD_CHOICE) | (status == BAD_REWARD))[:1].tolist():
             culprit = self.jobs[place // job.width * self.mixed]
             raise_failure(
                 culprit.env, culprit.policy, status, _joined([each.results.pulls for each in advanced])

@@ -289,7 +289,7 @@ def _row_sums(rows: Any, names: Names | None, *, must_be_1: bool) -> Any:
         return sums
 
     def first(faulty: np.ndarray) -> Iterator[tuple[int, str]]:
-        for row in np.flatnonzero(faulty)[:1]:
+        for row in np.flatnonzero(faulty)[:1].tolist():
             yield row, f"row {row if names is None else repr(names[row])} of {_TRANSITIONS}"
 
     for row, where in first(~(least >= 0) | ~np.isfinite(sums)):

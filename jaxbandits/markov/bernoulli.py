@@ -5,6 +5,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -55,30 +56,35 @@ def bernoulli_index(
     0.7029
     """
     positive = Range(low=0, open_low=True, ndim=None)
-    a, b = precise(positive, "a", a), precise(positive, "b", b)
-    xp = array_module(a, b)
-    a, b = xp.broadcast_arrays(xp.asarray(a), xp.asarray(b))
-    discount = precise(DISCOUNT, "discount", discount)
+    shapes = precise(positive, "a", a), precise(positive, "b", b)
+    xp = array_module(*shapes)
+    wins, losses = xp.broadcast_arrays(*map(xp.asarray, shapes))
+    factor = precise(DISCOUNT, "discount", discount)
     tolerance = float(Range(0, 1, open_low=True).check("tolerance", tolerance))
     fee = precise(Range(low=0), "switching_cost", switching_cost)
     check_risk(risk)
-    if is_traced(discount):
+    if is_traced(factor):
         depth = check_count("depth", depth or _TRACED_DEPTH, high=_MOST_DEPTH)
     else:
-        needed = 1 + math.ceil(math.log(tolerance * (1 - float(discount)), max(float(discount), 0.01)))
+        needed = 1 + math.ceil(math.log(tolerance * (1 - float(factor)), max(float(factor), 0.01)))
         # Rounded up, so that nearby discounts share a program.
         depth = depth or needed + -needed % 2 ** max(4, needed.bit_length() - 3)
-        depth = check_count(f"depth for discount {float(discount):g}", depth, low=needed, high=_MOST_DEPTH)
-    indices, converged = indices_to_depth(a.ravel(), b.ravel(), discount, risk, fee, depth)
-    if is_traced(discount):
-        indices = unless_failed(discount**depth <= tolerance * (1 - discount), indices)
+        depth = check_count(f"depth for discount {float(factor):g}", depth, low=needed, high=_MOST_DEPTH)
+    indices, converged = indices_to_depth(wins.ravel(), losses.ravel(), factor, risk, fee, depth)
+    if is_traced(factor):
+        indices = unless_failed(factor**depth <= tolerance * (1 - factor), indices)
     raise_if_failed(converged, "bernoulli_index", indices.dtype)
-    return indices.reshape(a.shape)
+    return indices.reshape(wins.shape)
 
 
 @solver("depth")
 def indices_to_depth(
-    a: Array, b: Array, discount: ArrayLike, risk: RiskMeasure, fee: ArrayLike, depth: int
+    a: Array | np.ndarray,
+    b: Array | np.ndarray,
+    discount: ArrayLike,
+    risk: RiskMeasure,
+    fee: ArrayLike,
+    depth: int,
 ) -> tuple[Array, Array]:
     """The index of each Beta(a[i], b[i]) with learning for `depth` pulls, and whether all converged."""
 

@@ -22,7 +22,7 @@ def epsilon(like: Array) -> float:
     return float(jnp.finfo(like.dtype).eps)
 
 
-def error_limit(like: Array) -> float:
+def error_limit(like: Array | np.ndarray) -> float:
     """The largest error, relative to the problem's scale, that counts as converged."""
     return 1e-8 if like.dtype == jnp.float64 else 1e-3
 

@@ -39,7 +39,7 @@ class SparseMatrix(eqx.Module):
         classes = np.ceil(np.log2(np.maximum(lengths, _NARROW)) / 2) * (not alike)
         xp, groups = array_module(values), []
         for members in (np.flatnonzero(classes == each) for each in np.unique(classes)):
-            slots = np.arange(max(1, lengths[members].max()))[:, None]
+            slots = np.arange(lengths[members].max(initial=1))[:, None]
             entries = order[starts[members] + np.minimum(slots, lengths[members] - 1)]
             padded = xp.where(slots < lengths[members], xp.asarray(values)[entries], 0)
             groups.append((members.astype(np.int32), columns[entries].astype(np.int32), as_float64(padded)))

@@ -45,7 +45,8 @@ def _normal_from_bits(bits: Array) -> Array:
 
 def draw_thresholds(chances: Any) -> Any:
     """Along the last axis, a uniform draw moves past each outcome whose threshold it reaches."""
-    xp, running_max = (jnp, lax.cummax) if is_traced(chances) else (np, np.maximum.accumulate)
+    xp = jnp if is_traced(chances) else np
+    running_max: Any = lax.cummax if xp is jnp else np.maximum.accumulate
     chances = xp.asarray(chances)
     # An outcome of probability 0 must get no share of the draw, however the sums are rounded.
     ends = running_max(xp.where(chances > 0, chances.cumsum(axis=-1), 0), axis=chances.ndim - 1)

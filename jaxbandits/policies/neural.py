@@ -58,7 +58,7 @@ class Neural(PolicyWrapper):
         """The features that all arms share, already through the first layer; and the most pulls."""
         best = peak(_standing(arms, step))
         time = jnp.log1p(step.t) / 3 - 1, jnp.log(step.horizon - step.t) / 3 - 2
-        shared = 1.0, step.log_budget / 1.5 - 2, *time, best
+        shared: tuple[Any, ...] = 1.0, step.log_budget / 1.5 - 2, *time, best
         return sum(row * x for row, x in zip(self.inner_weights[3:], shared, strict=True)), peak(arms.pulls)  # type: ignore[return-value]
 
     def score(self, arm: ArmStatistics, step: Step) -> Array:

@@ -279,7 +279,7 @@ class Sweep(files.Saved):
 
     def _columns(self) -> dict[str, Any]:
         return {
-            self._key(metric) + suffix + end: np.asarray(values)[(..., *index)]  # type: ignore[arg-type]
+            self._key(metric) + suffix + end: np.asarray(values)[..., *index]  # type: ignore[arg-type, index]
             for metric, estimate in self.estimates.items()
             for index, suffix in entry_names(np.shape(estimate.value)[len(self.axes) :]).items()
             for end, values in zip(("", "_low", "_high"), estimate, strict=False)

@@ -40,7 +40,8 @@ def is_optimal(settings: dict[str, Any]) -> bool:
 
 def optimal_curves(env: Environment, horizon: int) -> list[np.ndarray]:
     """The best survival and the best mean budget, with each mark as the horizon."""
-    return [BudgetOptimal(aim).value(env, marked_rounds(horizon)) for aim in ("survival", "budget")]
+    optima = BudgetOptimal("survival"), BudgetOptimal("budget")
+    return [each.value(env, marked_rounds(horizon)) for each in optima]
 
 
 def from_curves(survival: np.ndarray, budget: np.ndarray) -> BestArmResults:

@@ -117,8 +117,9 @@ class Multipliers(NamedTuple):
 
     def steer(self, gradients: np.ndarray, violations: np.ndarray) -> tuple[np.ndarray, "Multipliers"]:
         """One gradient from the loss's and the violations', [1 + constraints, numbers]."""
-        terms = gradients, np.linalg.norm(gradients, axis=1), 1
-        sums, noisy, count = (_MEMORY * old + new for old, new in zip(self[1:], terms, strict=True))
+        sums = _MEMORY * self.gradients + gradients
+        noisy = _MEMORY * self.lengths + np.linalg.norm(gradients, axis=1)
+        count = _MEMORY * self.terms + 1
         # Noise cancels in the sum. The floor is for a sum that passes through 0.
         lengths = np.maximum(np.linalg.norm(sums, axis=1), noisy / 4 + 1e-30) / count
         errors = np.clip(violations / (_REACH * lengths[1:]), -1, 1)
