@@ -18,6 +18,11 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def array_module(*trees: Any) -> Any:
+    """NumPy, which has float64 and compiles nothing, unless a value is traced."""
+    return jnp if is_traced(*trees) else np
+
+
 def is_staging() -> bool:
     """Whether operations are being recorded, as under `jit`, so that even those on constants are traced."""
     return is_traced(jax.lax.iota(np.int32, 1))

@@ -12,7 +12,7 @@ from jax import Array
 from jaxbandits.core.fields import derived
 from jaxbandits.core.labels import Names, check_names, in_order, labels_of
 from jaxbandits.core.ranges import Range, check_distributions, check_resolved
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module, is_traced
 from jaxbandits.envs.base import NamedArms
 from jaxbandits.envs.distributions import Atoms
 from jaxbandits.envs.observations import by_arm
@@ -55,7 +55,7 @@ class _FromData(NamedArms):
 
     @property
     def _summary(self) -> _Summary:
-        return self._summarize(jnp if is_traced(self) else np) if self.summary is None else self.summary
+        return self._summarize(array_module(self)) if self.summary is None else self.summary
 
     def prepare(self) -> Self:
         return super().prepare().having(summary=self.having(summary=None)._summary)
@@ -107,7 +107,7 @@ class FiniteSupport(_FromData):
                 f"values and probabilities must match, and the arms have "
                 f"{reprlib.repr([len(row) for row in rows])} values for {reprlib.repr(sizes)} probabilities"
             )
-        xp = jnp if is_traced(rows, chances) else np
+        xp = array_module(rows, chances)
         table = xp.stack([xp.pad(row, (0, max(sizes) - len(row)), "edge") for row in rows])
         self.values = table[0] if shared else table
         self.probabilities = xp.stack([xp.pad(row, (0, max(sizes) - len(row))) for row in chances])
@@ -193,7 +193,7 @@ class Resampled(_FromData):
             return
         columns, self.names = by_arm(observations, names, arm, reward)
         rows = _rows("observations", columns, self.names)
-        xp = jnp if is_traced(rows) else np
+        xp = array_module(rows)
         # Sorted, so that a lucky draw is lucky on every arm, which tightens paired comparisons.
         self.observations = xp.concatenate([xp.sort(row) for row in rows])
         self.counts = np.array([len(row) for row in rows])

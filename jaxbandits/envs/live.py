@@ -13,7 +13,7 @@ from jaxbandits.core.fields import parameter, size
 from jaxbandits.core.guards import first_state
 from jaxbandits.core.labels import check_names
 from jaxbandits.core.ranges import Range
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module, is_traced
 from jaxbandits.envs.base import NamedArms
 from jaxbandits.numerics import Random
 
@@ -108,7 +108,7 @@ class LiveArms(NamedArms):
         if arms.shape != rewards.shape:
             raise ValueError(f"there are {len(arms)} arms for {len(rewards)} rewards")
 
-        xp = jnp if is_traced(rewards) else np
+        xp = array_module(rewards)
         low, high = np.array(self.ends or (-np.inf, np.inf), np.float32)
         valid = xp.isfinite(rewards) & (rewards >= low) & (rewards <= high)
         allowed = f"from {low:g} to {high:g}" if self.ends else "finite"

@@ -13,12 +13,11 @@ from jax import Array
 from jaxbandits.core.fields import derived
 from jaxbandits.core.labels import Names
 from jaxbandits.core.ranges import Range
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module, is_traced
 from jaxbandits.envs.base import Environment
 from jaxbandits.markov import Arm, Bandit
 from jaxbandits.markov.labelled import aligned
 from jaxbandits.markov.model import check_bandit
-from jaxbandits.markov.sparse import array_module
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.random import draw_thresholds
 from jaxbandits.numerics.total import Total

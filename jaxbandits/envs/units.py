@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module, is_traced
 from jaxbandits.envs.base import Environment
-from jaxbandits.markov.sparse import array_module
 
 FLOAT32_ROUNDING = 2.0**-23
 

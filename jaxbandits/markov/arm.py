@@ -15,11 +15,11 @@ from jaxbandits.core.fields import Parameterized
 from jaxbandits.core.labels import Names, check_names
 from jaxbandits.core.precision import as_float64, precise
 from jaxbandits.core.ranges import Range
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module, is_traced
 from jaxbandits.markov import moves
 from jaxbandits.markov.fixed_points import SMALL
 from jaxbandits.markov.labelled import aligned, row_labels
-from jaxbandits.markov.sparse import SparseMatrix, array_module
+from jaxbandits.markov.sparse import SparseMatrix
 
 _COSTS, _COLUMN = Range(ndim=(1, 2)), Range(ndim=(1,))
 _TRANSITIONS = "the arm's transitions"

@@ -11,12 +11,11 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.precision import precise
 from jaxbandits.core.ranges import Range, check_count
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module, is_traced
 from jaxbandits.markov.batching import as_batch_of_one, batch_last, map_problems
 from jaxbandits.markov.entry import solver
 from jaxbandits.markov.fixed_points import epsilon, implicit, raise_if_failed, unless_failed
 from jaxbandits.markov.model import DISCOUNT, check_risk
-from jaxbandits.markov.sparse import array_module
 from jaxbandits.risk import Expectation, RiskMeasure
 from jaxbandits.risk.base import along_first_axis
 
@@ -56,9 +55,9 @@ def bernoulli_index(
     0.7029
     """
     positive = Range(low=0, open_low=True, ndim=None)
-    shapes = precise(positive, "a", a), precise(positive, "b", b)
-    xp = array_module(*shapes)
-    wins, losses = xp.broadcast_arrays(*map(xp.asarray, shapes))
+    given = precise(positive, "a", a), precise(positive, "b", b)
+    xp = array_module(*given)
+    alphas, betas = xp.broadcast_arrays(*map(xp.asarray, given))
     factor = precise(DISCOUNT, "discount", discount)
     tolerance = float(Range(0, 1, open_low=True).check("tolerance", tolerance))
     fee = precise(Range(low=0), "switching_cost", switching_cost)
@@ -70,11 +69,11 @@ def bernoulli_index(
         # Rounded up, so that nearby discounts share a program.
         depth = depth or needed + -needed % 2 ** max(4, needed.bit_length() - 3)
         depth = check_count(f"depth for discount {float(factor):g}", depth, low=needed, high=_MOST_DEPTH)
-    indices, converged = indices_to_depth(wins.ravel(), losses.ravel(), factor, risk, fee, depth)
+    indices, converged = indices_to_depth(alphas.ravel(), betas.ravel(), factor, risk, fee, depth)
     if is_traced(factor):
         indices = unless_failed(factor**depth <= tolerance * (1 - factor), indices)
     raise_if_failed(converged, "bernoulli_index", indices.dtype)
-    return indices.reshape(wins.shape)
+    return indices.reshape(alphas.shape)
 
 
 @solver("depth")

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandits.core.ranges import Range
+from jaxbandits.core.tracing import array_module
 from jaxbandits.markov.batching import as_batch_of_one, batch_last
 from jaxbandits.markov.entry import solver
 from jaxbandits.markov.fixed_points import (
@@ -22,7 +23,6 @@ from jaxbandits.markov.fixed_points import (
 from jaxbandits.markov.iteration import iterate
 from jaxbandits.markov.joint import Joint
 from jaxbandits.markov.model import Bandit, check_bandit, check_risk
-from jaxbandits.markov.sparse import array_module
 from jaxbandits.markov.tables import best_arm, from_public, to_public
 from jaxbandits.risk import Expectation, RiskMeasure
 from jaxbandits.runtime.machine import check_memory

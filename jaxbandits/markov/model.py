@@ -17,10 +17,9 @@ from jaxbandits.core.fields import Parameterized
 from jaxbandits.core.labels import Names, check_names, labels_of
 from jaxbandits.core.precision import precise
 from jaxbandits.core.ranges import Range, check_count
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module, is_traced
 from jaxbandits.markov.arm import Arm
 from jaxbandits.markov.labelled import aligned, has_labels, row_labels
-from jaxbandits.markov.sparse import array_module
 from jaxbandits.risk import RiskMeasure
 
 DISCOUNT = Range(0, 1, open_high=True)

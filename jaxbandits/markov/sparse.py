@@ -9,7 +9,7 @@ import scipy.sparse
 from jax import Array
 
 from jaxbandits.core.precision import as_float64
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module, is_traced
 
 _NARROW = 4  # rows of up to this many entries always share a group
 
@@ -95,8 +95,3 @@ class SparseMatrix(eqx.Module):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.toarray(), dtype)
-
-
-def array_module(*trees: Any) -> Any:
-    """NumPy, which has float64 and compiles nothing, unless a value is traced."""
-    return jnp if is_traced(*trees) else np

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module
 from jaxbandits.numerics.hints import stored, stored_pair, true_on_a_gpu
 from jaxbandits.numerics.variates import gamma_from_normal, log_of_fraction, normal_from_uniform
 
@@ -45,7 +45,7 @@ def _normal_from_bits(bits: Array) -> Array:
 
 def draw_thresholds(chances: Any) -> Any:
     """Along the last axis, a uniform draw moves past each outcome whose threshold it reaches."""
-    xp = jnp if is_traced(chances) else np
+    xp = array_module(chances)
     running_max: Any = lax.cummax if xp is jnp else np.maximum.accumulate
     chances = xp.asarray(chances)
     # An outcome of probability 0 must get no share of the draw, however the sums are rounded.

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxbandits.core.fields import derived, parameter
 from jaxbandits.core.ranges import check_count
-from jaxbandits.core.tracing import is_traced
+from jaxbandits.core.tracing import array_module
 from jaxbandits.envs import Environment
 from jaxbandits.numerics import Random
 from jaxbandits.numerics.folds import total
@@ -52,7 +52,7 @@ class _Histogram(IndexPolicy):
         remedy = "give it a grid, such as grid=17, to round rewards at random to that many points"
         if env.support is None:
             raise ValueError(f"{needs}, and {env_name} declares no finite support; {remedy}")
-        xp = jnp if is_traced(env.support, env.reward_range) else np
+        xp = array_module(env.support, env.reward_range)
         # In float32, as the engine rescales rewards.
         terms = Terms.for_range(*xp.asarray(env.reward_range, np.float32))
         values = xp.concatenate(
